@@ -1,0 +1,1 @@
+//! Vector kernels on plain slices, and the thread pool that runs them.

@@ -1,0 +1,96 @@
+"""The models of the zoo, and where their files lie."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tools import cache
+from tools.errors import ToolError
+
+Framework = Literal["tf", "jax"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One set of inputs, and the outputs that the model's own framework gave for it."""
+
+    folder: Path
+    index: int
+
+    @property
+    def inputs(self) -> Path:
+        return self.folder / f"{self.index}.inputs.npz"
+
+    @property
+    def expected(self) -> Path:
+        return self.folder / f"{self.index}.expected.npz"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    #: `module.function` under `tools.export`, which fills the folder that it is given.
+    exporter: str
+    framework: Framework = "tf"
+    #: The forms in which the model is stored. The first is the one to benchmark.
+    files: tuple[str, ...] = ("saved_model",)
+    benchmarked: bool = False
+
+    @property
+    def folder(self) -> Path:
+        return cache.root() / "zoo" / self.name
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder / file for file in self.files]
+
+    @property
+    def benchmark_case(self) -> Case:
+        return Case(self.folder / "cases", 0)
+
+    def cases(self) -> list[Case]:
+        folder = self.folder / "cases"
+        return [Case(folder, index) for index, _ in enumerate(folder.glob("*.inputs.npz"))]
+
+    def weight_bytes(self) -> int:
+        return int(json.loads((self.folder / "summary.json").read_text())["weight_bytes"])
+
+    def op_counts(self) -> dict[str, int]:
+        return dict(json.loads((self.folder / "summary.json").read_text())["ops"])
+
+    def converted(self, file_format: str) -> Path:
+        """The model as a peer reads it, fixed to the benchmark's shape."""
+        return self.folder / file_format / f"model.{file_format}"
+
+
+_JAX_FILES = ("model.jax_exported", "model.mlir", "model.mlirbc")
+
+MODELS = {
+    model.name: model
+    for model in [
+        Model("resnet50", "keras_models.resnet50", benchmarked=True),
+        Model("mobilenet_v2", "keras_models.mobilenet_v2", benchmarked=True),
+        Model("efficientnet_b0", "keras_models.efficientnet_b0", benchmarked=True),
+        Model("minilm", "hub_models.minilm", benchmarked=True),
+        Model("vit_base", "hub_models.vit_base", benchmarked=True),
+        Model("distilgpt2", "hub_models.distilgpt2", benchmarked=True),
+        Model("jax_cnn", "jax_models.cnn", "jax", _JAX_FILES, benchmarked=True),
+        Model("jax_transformer", "jax_models.transformer", "jax", _JAX_FILES, benchmarked=True),
+        Model("jax_rnn", "jax_models.rnn", "jax", _JAX_FILES, benchmarked=True),
+        Model("resnet50_keras2", "keras_models.resnet50_keras2"),
+        Model("mobilenet_v2_keras2", "keras_models.mobilenet_v2_keras2"),
+        Model("efficientnet_b0_keras2", "keras_models.efficientnet_b0_keras2"),
+        Model("mobilenet_v2_frozen", "keras_models.mobilenet_v2_frozen", files=("model.pb",)),
+        Model("resnet50_hub", "hub_models.resnet50"),
+        Model("distilbert_pretrained", "hub_models.distilbert_pretrained"),
+    ]
+}
+
+
+def select(names: list[str]) -> list[Model]:
+    """The named models, or all of them when there is no name."""
+    for name in names:
+        if name not in MODELS:
+            raise ToolError(f"the zoo has no model {name!r}; it has {', '.join(MODELS)}")
+    return [MODELS[name] for name in dict.fromkeys(names or MODELS)]

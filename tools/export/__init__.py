@@ -1,0 +1,1 @@
+"""Builds the zoo's models. Runs inside the TensorFlow or the JAX environment."""

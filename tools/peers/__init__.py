@@ -1,0 +1,1 @@
+"""The runtimes that Tenfold is measured against. Runs inside their virtual environments."""

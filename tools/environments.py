@@ -48,12 +48,12 @@ def variables() -> dict[str, str]:
     return {**os.environ, **_SETTINGS}
 
 
-def run_module(name: str, module: str, *arguments: str) -> None:
+def run_module(name: str, module: str, *arguments: str, **settings: str) -> None:
     """Runs a module of this package in an environment. Its output is shown only if it fails."""
     result = subprocess.run(
         [python(name), "-m", module, *arguments],
         cwd=cache.REPOSITORY,
-        env=variables(),
+        env={**variables(), **settings},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -61,7 +61,9 @@ def run_module(name: str, module: str, *arguments: str) -> None:
     )
     if result.returncode != 0:
         command = " ".join([module, *arguments])
-        raise ToolError(f"{command} ended with status {result.returncode}:\n{result.stdout[-4000:]}")
+        raise ToolError(
+            f"{command} ended with status {result.returncode}:\n{result.stdout[-4000:]}"
+        )
 
 
 def _pins(requirements: Path) -> list[str]:

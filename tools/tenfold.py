@@ -61,5 +61,7 @@ class Tenfold:
         """Runs a case, and returns the error relative to the output's largest magnitude."""
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / "outputs.npz"
-            self.call("run", model, "--inputs", case.inputs, "--output", output, *options, cpus=cpus)
+            self.call(
+                "run", model, "--inputs", case.inputs, "--output", output, *options, cpus=cpus
+            )
             return npz.relative_error(output, case.expected)

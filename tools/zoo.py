@@ -7,7 +7,12 @@ from tools import catalog, environments
 from tools.catalog import Model
 from tools.errors import exit_with
 
-PEER_FORMATS = ("tflite", "onnx")
+# The peers' formats, with environment variables for their converters. By default, tf2onnx copies
+# all weights before each pass, and native protobuf never frees the copies that it replaces.
+_PEER_FORMATS = {
+    "tflite": {},
+    "onnx": {"TF2ONNX_CATCH_ERRORS": "FALSE", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"},
+}
 
 
 def export(model: Model, *, force: bool = False) -> None:
@@ -21,7 +26,8 @@ def convert(model: Model, file_format: str) -> None:
     """Converts the model for a peer, unless the cache has the result."""
     if not model.converted(file_format).exists():
         print(f"converting {model.name} to {file_format}", file=sys.stderr)
-        environments.run_module("tf", "tools.peers.convert", model.name, file_format)
+        settings = _PEER_FORMATS[file_format]
+        environments.run_module("tf", "tools.peers.convert", model.name, file_format, **settings)
 
 
 def add_models_argument(parser: argparse.ArgumentParser, default: str) -> None:
@@ -40,7 +46,7 @@ def main() -> int:
     for model in catalog.select(options.models):
         export(model, force=options.force)
         if options.convert and model.benchmarked and model.framework == "tf":
-            for file_format in PEER_FORMATS:
+            for file_format in _PEER_FORMATS:
                 convert(model, file_format)
         print(f"{model.name}: {model.weight_bytes() / 1e6:.1f} MB of weights, {model.paths[0]}")
         if options.ops:

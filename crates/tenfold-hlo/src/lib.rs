@@ -1,0 +1,1 @@
+//! The StableHLO dialects, their simplifier and the reference interpreter.

@@ -1,0 +1,1 @@
+//! The tf dialect, TensorFlow's file formats and their passes.

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import tensorflow as tf
 import tf2onnx
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from tools import cache
 from tools.catalog import MODELS
@@ -25,7 +27,46 @@ def to_tflite(function: Any, specs: list[Any], owner: Any, path: Path) -> None:
 
 
 def to_onnx(function: Any, specs: list[Any], path: Path) -> None:
-    tf2onnx.convert.from_function(function, specs, opset=18, output_path=str(path))
+    concrete = function.get_concrete_function(*specs)
+    # Left to freeze the graph itself, tf2onnx would take captured constants for inputs.
+    frozen = convert_variables_to_constants_v2(concrete, aggressive_inlining=True)
+    inputs = {port.name: spec.name for port, spec in zip(frozen.inputs, specs, strict=True)}
+    keys = sorted(concrete.structured_outputs)
+    outputs = {port.name: key for port, key in zip(frozen.outputs, keys, strict=True)}
+    model, _ = tf2onnx.convert.from_graph_def(
+        frozen.graph.as_graph_def(),
+        input_names=list(inputs),
+        output_names=list(outputs),
+        tensors_to_rename=inputs | outputs,
+        opset=17,  # From 18 on, tf2onnx leaves a transpose before every mean.
+    )
+    respell_gelu(model.graph)
+    onnx.save(model, path)
+
+
+def respell_gelu(graph: Any) -> None:
+    """Turns `erfc(-x * c)` into `erf(x / (1 / c)) + 1`.
+
+    ONNX has no `Erfc`, and the second form is the one that the runtimes fuse into a GELU.
+    """
+    producers = {output: node for node in graph.node for output in node.output}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+
+    def constant(name: str, value: float) -> str:
+        graph.initializer.append(onnx.numpy_helper.from_array(np.array(value, np.float32), name))
+        return name
+
+    for erfc in [node for node in graph.node if node.op_type == "Erfc"]:
+        product = producers[erfc.input[0]]
+        negated, factor = sorted(product.input, key=lambda name: name in constants)
+        negation = producers[negated]
+        if (negation.op_type, product.op_type) != ("Neg", "Mul"):
+            raise ValueError(f"{erfc.name} is not part of a GELU")
+        divisor = 1 / onnx.numpy_helper.to_array(constants[factor]).item()
+        negation.op_type, product.op_type, erfc.op_type = "Div", "Erf", "Add"
+        negation.input.append(constant(f"{erfc.name}/divisor", divisor))
+        product.input.remove(factor)
+        erfc.input.append(constant(f"{erfc.name}/one", 1.0))
 
 
 def main(name: str, file_format: str) -> None:

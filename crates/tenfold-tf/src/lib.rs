@@ -1,1 +1,10 @@
 //! The tf dialect, TensorFlow's file formats and their passes.
+
+pub mod ops;
+mod rules;
+mod specialize;
+
+use tenfold_ir::Dialect;
+
+/// TensorFlow's ops, under the names and signatures that TensorFlow gives them.
+pub static DIALECT: Dialect = Dialect { families: ops::FAMILIES, ..Dialect::named("tf") };

@@ -1,0 +1,195 @@
+//! The ops that hold a graph together: constants, inputs, identities and assertions.
+
+use super::prelude::*;
+
+family![
+    Const, Placeholder, PlaceholderWithDefault, NoOp, Identity, IdentityN, StopGradient,
+    PreventGradient, Snapshot, GuaranteeConst, DeepCopy, EnsureShape, CheckNumerics, Assert,
+];
+
+op! {
+    /// A constant tensor.
+    Constant "tf.Const" Const() { value: Elements } -> output
+}
+
+impl Rules for Const {
+    fn infer(&self) -> Result<Type> {
+        Ok(self.value.ty().clone())
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Value> {
+        bail!("has no lowering")
+    }
+}
+
+op! {
+    /// An input of the graph.
+    Effectful "tf.Placeholder" Placeholder()
+        { dtype: Type => derived::element, shape: Shape => derived::shape } -> output
+}
+
+impl Rules for Placeholder {
+    const LOWERS: bool = false;
+
+    fn infer(&self) -> Result<Type> {
+        Ok(Type::tensor(self.shape.clone(), self.dtype.clone()))
+    }
+
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
+        Err(error!("needs a value").help("give this tensor as an input"))
+    }
+}
+
+op! {
+    /// An input of the graph, which is `input` unless the caller gives it.
+    Pure "tf.PlaceholderWithDefault" PlaceholderWithDefault(input: Tensor)
+        { shape: Shape => derived::shape } -> output
+}
+
+impl Rules for PlaceholderWithDefault {
+    fn infer(&self) -> Result<Type> {
+        Ok(self.input.ty.with_shape(self.shape.clone()))
+    }
+
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
+        Ok(self.input.value)
+    }
+}
+
+op! {
+    /// Does nothing; a graph hangs control edges on it.
+    Pure "tf.NoOp" NoOp()
+}
+
+impl Rules for NoOp {
+    fn infer(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Gives the rules of an op that passes its operand on, and any further ones.
+macro_rules! passes_on {
+    ($view:ident.$operand:ident $($rules:tt)*) => {
+        impl Rules for $view {
+            fn infer(&self) -> Result<Type> {
+                Ok(self.$operand.ty.clone())
+            }
+
+            fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
+                Ok(self.$operand.value)
+            }
+
+            $($rules)*
+        }
+    };
+}
+
+op! {
+    /// Gives `input`.
+    Pure "tf.Identity" Identity(input: Tensor) -> output
+}
+
+passes_on! {
+    Identity.input
+
+    fn simplify(&self, _: &Builder) -> Option<Values> {
+        Some([self.input.value][..].into())
+    }
+}
+
+op! {
+    /// Gives `input`; no gradient flows back through it.
+    Pure "tf.StopGradient" StopGradient(input: Tensor) -> output
+}
+passes_on!(StopGradient.input);
+
+op! {
+    /// Gives `input`; asking for its gradient is an error.
+    Pure "tf.PreventGradient" PreventGradient(input: Tensor) { message: Name = "".into() } -> output
+}
+passes_on!(PreventGradient.input);
+
+op! {
+    /// Gives a copy of `input`.
+    Pure "tf.Snapshot" Snapshot(input: Tensor) -> output
+}
+passes_on!(Snapshot.input);
+
+op! {
+    /// Gives `input`, with a promise that it never changes.
+    Pure "tf.GuaranteeConst" GuaranteeConst(input: Tensor) -> output
+}
+passes_on!(GuaranteeConst.input);
+
+op! {
+    /// Gives a copy of `x`.
+    Pure "tf.DeepCopy" DeepCopy(x: Tensor) -> y
+}
+passes_on!(DeepCopy.x);
+
+op! {
+    /// Gives its operands; a custom gradient hangs on it.
+    Pure "tf.IdentityN" IdentityN(input: [Tensor]) -> [output]
+}
+
+impl Rules for IdentityN {
+    fn infer(&self) -> Result<Vec<Type>> {
+        Ok(self.input.iter().map(|input| input.ty.clone()).collect())
+    }
+
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<Values> {
+        Ok(self.input.iter().map(|input| input.value).collect())
+    }
+}
+
+op! {
+    /// Gives `input`, which must have the shape `shape`.
+    Pure "tf.EnsureShape" EnsureShape(input: Tensor) { shape: Shape } -> output
+}
+
+impl Rules for EnsureShape {
+    fn infer(&self) -> Result<Type> {
+        let (found, expected) = (self.input.shape(), &self.shape);
+        let shape = found.merge(expected);
+        let shape = shape.ok_or_else(|| error!("needs the shape {expected}, but got {found}"))?;
+        Ok(self.input.ty.with_shape(shape))
+    }
+
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
+        Ok(self.input.value)
+    }
+}
+
+op! {
+    /// Gives `tensor`, which must hold no NaN or infinity.
+    Effectful "tf.CheckNumerics" CheckNumerics(tensor: Float) { message: Name } -> output
+}
+
+impl Rules for CheckNumerics {
+    fn infer(&self) -> Result<Type> {
+        Ok(self.tensor.ty.clone())
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Value> {
+        bail!("has no lowering")
+    }
+}
+
+op! {
+    /// Stops the run with `data` as its message unless `condition` holds.
+    Effectful "tf.Assert" Assert(condition: Bool, data: [Tensor]) { summarize: i64 = 3 }
+}
+
+impl Rules for Assert {
+    fn infer(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<()> {
+        bail!("has no lowering")
+    }
+}

@@ -1,1 +1,63 @@
 //! Vector kernels on plain slices, and the thread pool that runs them.
+//!
+//! A kernel takes a [`Context`], checks its operands' sizes (and panics if they are wrong), cuts
+//! its work among the threads, and flushes subnormals to zero. Inputs need no padding, and a warm
+//! kernel allocates nothing.
+//!
+//! | job | functions |
+//! |---|---|
+//! | matrix products | [`matmul`], [`matmul_scaled`], [`batch_matmul`] |
+//! | images | [`conv2d`], [`pool2d`] |
+//! | attention | [`attention`] |
+//! | reductions and copies | [`reduce`], [`copy_strided`] |
+//! | pieces of fused loops | [`vector`] |
+//!
+//! ```
+//! use tenfold_kernels::{Activation, Context, Epilogue, MatrixView, PackedMatrix, matmul};
+//!
+//! let context = Context::with_threads(1);
+//! let weights = MatrixView::row_major(&[1.0, -1.0, 2.0, -2.0], 2, 2);
+//! let weights = PackedMatrix::pack(&context, weights, None, &|_| {});
+//! let relu = Epilogue { activation: Activation::RELU, ..Epilogue::default() };
+//! let mut output = [0.0; 2];
+//! matmul(&context, MatrixView::row_major(&[3.0, 4.0], 1, 2), &weights, &relu, &mut output, 2);
+//! assert_eq!(output, [11.0, 0.0]);
+//! ```
+
+#![allow(
+    unsafe_code,
+    reason = "kernels use intrinsics and raw pointers behind checked entry points"
+)]
+
+mod attention;
+mod bounds;
+mod buffer;
+mod conv;
+mod copy;
+mod epilogue;
+mod isa;
+mod matmul;
+mod pooling;
+mod reduce;
+mod scratch;
+mod simd;
+#[cfg(test)]
+mod tests;
+mod threads;
+pub mod vector;
+mod window;
+
+pub use attention::{Attention, AttentionBias, AttentionShape, HeadView, attention};
+pub use buffer::AlignedBuffer;
+pub use conv::{ConvAlgorithm, ConvGeometry, FilterView, PackedFilter, conv2d};
+pub use copy::{CopyAxis, copy_strided};
+pub use epilogue::{Epilogue, Residual};
+pub use isa::Isa;
+pub use matmul::{
+    BatchAxis, InputScale, MatrixView, PackedMatrix, batch_matmul, matmul, matmul_scaled,
+};
+pub use pooling::{PoolGeometry, PoolOp, pool2d};
+pub use reduce::reduce;
+pub use threads::{Context, FlushSubnormals, ThreadPool};
+pub use vector::{Activation, ReduceOp};
+pub use window::WindowAxis;

@@ -1,0 +1,166 @@
+//! Filters, packed for an algorithm.
+
+use super::{ConvAlgorithm, ConvGeometry};
+use crate::bounds::{check_view, volume};
+use crate::matmul::pack::{Packing, packing_buffer, scale_pointer};
+use crate::matmul::tile::Kernels;
+use crate::threads::Shared;
+use crate::{AlignedBuffer, Context, Isa};
+
+/// A filter with the axes `[height, width, input channels of a group, output channels]`.
+///
+/// A depthwise filter `[height, width, channels, multiplier]` is
+/// `[height, width, 1, channels * multiplier]`.
+#[derive(Clone, Copy, Debug)]
+pub struct FilterView<'a> {
+    pub data: &'a [f32],
+    pub shape: [usize; 4],
+    pub strides: [usize; 4],
+}
+
+impl<'a> FilterView<'a> {
+    /// A dense filter, with its axes in that order.
+    pub fn dense(data: &'a [f32], shape: [usize; 4]) -> Self {
+        let [_, width, inputs, outputs] = shape;
+        Self {
+            data,
+            shape,
+            strides: [volume([width, inputs, outputs]), volume([inputs, outputs]), outputs, 1],
+        }
+    }
+}
+
+/// A constant filter, packed once for images of any size and batch.
+pub struct PackedFilter {
+    isa: Isa,
+    algorithm: ConvAlgorithm,
+    shape: [usize; 4],
+    data: AlignedBuffer,
+}
+
+impl PackedFilter {
+    /// Packs `filter` for the context's instruction set, with output channel `o` times `scale[o]`.
+    pub fn pack(
+        context: &Context,
+        algorithm: ConvAlgorithm,
+        filter: FilterView,
+        scale: Option<&[f32]>,
+    ) -> Self {
+        check_view("filter", filter.data.len(), filter.shape.into_iter().zip(filter.strides));
+        let data = match algorithm {
+            ConvAlgorithm::Direct { groups } => pack_panels(context, filter, scale, groups, false),
+            ConvAlgorithm::Winograd => pack_panels(context, filter, scale, 1, true),
+            ConvAlgorithm::Depthwise => pack_depthwise(filter, scale),
+        };
+        Self { isa: context.isa(), algorithm, shape: filter.shape, data }
+    }
+
+    /// The algorithm that it was packed for.
+    pub fn algorithm(&self) -> ConvAlgorithm {
+        self.algorithm
+    }
+
+    /// The memory that the packed values take.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.data)
+    }
+
+    pub(super) fn values(&self) -> &[f32] {
+        &self.data
+    }
+
+    #[track_caller]
+    pub(super) fn check(&self, context: &Context, geometry: &ConvGeometry) {
+        assert_eq!(self.isa, context.isa(), "the filter was packed for another instruction set");
+        assert_eq!(
+            self.shape,
+            geometry.filter_shape(),
+            "the filter has another shape than the geometry's"
+        );
+        assert!(
+            self.algorithm.supports(geometry),
+            "{:?} does not support {geometry:?}",
+            self.algorithm
+        );
+    }
+}
+
+/// One packed matrix for each group. Its rows go by tap and then input channel, or the other way
+/// round if `taps_together`.
+fn pack_panels(
+    context: &Context,
+    filter: FilterView,
+    scale: Option<&[f32]>,
+    groups: usize,
+    taps_together: bool,
+) -> AlignedBuffer {
+    let ([height, width, inputs, outputs], strides) = (filter.shape, filter.strides);
+    assert!(
+        groups > 0 && outputs.is_multiple_of(groups),
+        "{groups} groups do not divide {outputs} output channels"
+    );
+    let (kernels, taps, columns) =
+        (Kernels::new(context.isa()), volume([height, width]), outputs / groups);
+    let group_len = volume([taps, inputs, kernels.padded(columns)]);
+    let mut data = packing_buffer(context, volume([groups, group_len]));
+    let pointers = Shared::new((scale_pointer(scale, outputs), data.as_mut_ptr()));
+    if data.is_empty() {
+        return data;
+    }
+    // A unit is a band of input channels, over all taps, so that its part of each panel is dense.
+    let band = if strides[3] == 1 { 16 } else { 256 };
+    let bands = inputs.div_ceil(band);
+    context.parallel_ranges(groups * bands, data.len() / 2, &|units, _| {
+        let (scale, packed) = pointers.get();
+        for (group, first) in units.map(|unit| (unit / bands, unit % bands * band)) {
+            for tap in 0..taps {
+                let offset = tap / width * strides[0]
+                    + tap % width * strides[1]
+                    + group * columns * strides[3];
+                let packing = Packing {
+                    source: filter.data[offset..].as_ptr(),
+                    row_stride: strides[2],
+                    column_stride: strides[3],
+                    columns,
+                    scale: if scale.is_null() {
+                        scale
+                    } else {
+                        scale.wrapping_add(group * columns)
+                    },
+                    packed: packed.wrapping_add(group * group_len),
+                    packed_rows: taps * inputs,
+                    row_step: if taps_together { taps } else { 1 },
+                };
+                let first_row = if taps_together { tap } else { tap * inputs };
+                // SAFETY: the view is checked, the buffer fits it, and units write disjoint rows.
+                unsafe {
+                    packing.run_at(
+                        context.isa(),
+                        first_row,
+                        first..inputs.min(first + band),
+                        0..columns,
+                    )
+                };
+            }
+        }
+    });
+    data
+}
+
+/// Dense `[height, width, output channels]`.
+fn pack_depthwise(filter: FilterView, scale: Option<&[f32]>) -> AlignedBuffer {
+    let ([height, width, inputs, outputs], strides) = (filter.shape, filter.strides);
+    assert_eq!(inputs, 1, "a depthwise filter has one input channel in a group");
+    assert!(
+        scale.is_none_or(|scale| scale.len() == outputs),
+        "the scale needs one value for each channel"
+    );
+    let mut data = AlignedBuffer::zeroed(volume([height, width, outputs]));
+    for (tap, packed) in data.chunks_mut(outputs.max(1)).enumerate() {
+        let source = &filter.data[tap / width * strides[0] + tap % width * strides[1]..];
+        for (channel, value) in packed.iter_mut().enumerate() {
+            *value = source[channel * strides[3]] * scale.map_or(1.0, |scale| scale[channel]);
+        }
+    }
+    data
+}

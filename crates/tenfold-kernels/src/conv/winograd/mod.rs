@@ -1,0 +1,189 @@
+//! Winograd's F(4×4, 3×3): 36 products for each 4 × 4 tile of results, in place of 144.
+//!
+//! The filter is stored as it is, and transformed into L1 a piece at a time just before use. That
+//! costs about as much as two more tiles, and saves reading four times the bytes from memory.
+
+mod stages;
+mod transform;
+
+use std::ops::Range;
+
+use stages::{Layout, POINTS, Stages};
+
+use super::ConvGeometry;
+use crate::bounds::volume;
+use crate::epilogue::Target;
+use crate::matmul::block::{Rhs, row_part, tile_runs};
+use crate::matmul::tile::{Kernels, Lhs, Prefetch, Strip, TILE_ROWS};
+use crate::scratch::Scratch;
+use crate::threads::{Shared, part};
+use crate::{Context, Isa};
+
+/// The side of a tile of results.
+const TILE: usize = 4;
+/// Tiles that share one transform of the filter.
+const BLOCK_TILES: usize = 54;
+
+fn tile_count(geometry: &ConvGeometry) -> usize {
+    volume([
+        geometry.batch,
+        geometry.height.output().div_ceil(TILE),
+        geometry.width.output().div_ceil(TILE),
+    ])
+}
+
+/// The time taken, in multiply-adds, with the transforms of the filter, inputs and outputs.
+fn cost(isa: Isa, geometry: &ConvGeometry) -> usize {
+    let (tiles, inputs) = (tile_count(geometry), geometry.input_channels);
+    let outputs = geometry.output_channels.next_multiple_of(isa.lanes());
+    let products = volume([tiles + 3 * tiles.div_ceil(BLOCK_TILES), inputs, outputs]);
+    let transforms = volume([tiles, 12, inputs.next_multiple_of(isa.lanes()) + outputs]);
+    volume([POINTS, products.saturating_add(transforms)])
+}
+
+/// Whether this is clearly faster than direct convolution.
+pub(super) fn wins(isa: Isa, geometry: &ConvGeometry) -> bool {
+    let [batch, height, width, outputs] = geometry.output_shape();
+    let direct = volume([
+        batch,
+        height,
+        width,
+        9,
+        geometry.input_channels,
+        outputs.next_multiple_of(isa.lanes()),
+    ]);
+    cost(isa, geometry) < direct / 10 * 9
+}
+
+/// Every operand must match `geometry`, whose output is not empty.
+pub(super) unsafe fn convolve(
+    context: &Context,
+    geometry: &ConvGeometry,
+    input: &[f32],
+    filter: &[f32],
+    target: Target,
+) {
+    let (kernels, tiles) = (Kernels::new(context.isa()), tile_count(geometry));
+    let panels = kernels.panels(geometry.output_channels);
+    let threads = context
+        .task_count(context.isa().multiply_add_nanos(cost(context.isa(), geometry)))
+        .min(context.threads());
+    // Threads take whole blocks if there are enough. If not they take panels, and each transforms
+    // the inputs for itself.
+    let mut blocks = tiles.div_ceil(BLOCK_TILES);
+    let mut column_parts = if blocks >= threads { 1 } else { threads.div_ceil(blocks).min(panels) };
+    if column_parts * blocks % threads != 0 {
+        blocks =
+            blocks.next_multiple_of(threads.div_ceil(column_parts)).min(tiles.div_ceil(TILE_ROWS));
+        column_parts = threads.div_ceil(blocks).min(panels);
+    }
+    let filter = Rhs::packed(
+        &kernels,
+        filter.as_ptr(),
+        9 * geometry.input_channels,
+        geometry.output_channels,
+    );
+    let job = Shared::new(Job {
+        geometry,
+        input,
+        filter,
+        target,
+        kernels,
+        stages: Stages::new(context.isa()),
+    });
+    let run = |task: usize| {
+        let (tiles, panels) = (
+            row_part(tiles, blocks, task / column_parts),
+            part(panels, column_parts, task % column_parts),
+        );
+        // SAFETY: the caller vouches for the operands, and tasks have disjoint results.
+        unsafe { job.get().run(tiles, panels) };
+    };
+    let tasks = blocks * column_parts;
+    let groups = if threads == 1 { 1 } else { tasks };
+    context.parallel_for(groups, &|group, _| part(tasks, groups, group).for_each(run));
+}
+
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    geometry: &'a ConvGeometry,
+    input: &'a [f32],
+    filter: Rhs,
+    target: Target,
+    kernels: Kernels,
+    stages: Stages,
+}
+
+impl Job<'_> {
+    /// Computes the panels `panels` of the tiles `tiles`.
+    unsafe fn run(&self, tiles: Range<usize>, panels: Range<usize>) {
+        let (kernels, channels) = (&self.kernels, self.geometry.input_channels);
+        let layout = Layout::new(kernels, tiles.len(), channels);
+        let lengths = [layout.inputs_len(), layout.sums_len(), layout.weights_len(), channels];
+        let (_scratch, [inputs, sums, weights, zeros]) = Scratch::regions(lengths);
+        // SAFETY: the regions have the layout's lengths, and the caller vouches for the rest.
+        unsafe {
+            zeros.write_bytes(0, channels);
+            (self.stages.inputs)(
+                self.geometry,
+                &layout,
+                self.input.as_ptr(),
+                zeros,
+                tiles.start,
+                inputs,
+            );
+            for panel in panels {
+                let (filter, width, columns) = self.filter.panel(kernels, panel);
+                for slice in 0..layout.slices {
+                    let depth = layout.depth.min(channels - slice * layout.depth);
+                    let filter = filter.add(slice * layout.depth * 9 * width);
+                    let prefetches =
+                        POINTS * tiles.len().div_ceil(TILE_ROWS) * kernels.prefetches(depth);
+                    let step = (depth * 9 * width * size_of::<f32>()).div_ceil(prefetches.max(1));
+                    let mut prefetch =
+                        Prefetch { address: filter.wrapping_add(depth * 9 * width).cast(), step };
+                    for point in 0..POINTS {
+                        if point % 6 == 0 {
+                            (self.stages.filter)(point / 6, filter, depth, width, weights);
+                        }
+                        let lhs = Lhs::strided(
+                            inputs.add(layout.input_offset(slice, point)),
+                            layout.depth,
+                            depth,
+                        );
+                        let target =
+                            Target::plain(sums.add(point * layout.sums_stride), kernels.panel);
+                        let mut row = 0;
+                        for (count, height) in
+                            tile_runs(tiles.len()).into_iter().filter(|run| run.0 > 0)
+                        {
+                            let mut strip = Strip {
+                                tiles: count,
+                                panel_step: 0,
+                                lhs: lhs.skip_rows(row),
+                                rhs: weights.add(point % 6 * width),
+                                rhs_stride: 6 * width,
+                                last_lanes: kernels.lanes,
+                                accumulate: slice > 0,
+                                target: target.at(row, 0),
+                                prefetch,
+                            };
+                            kernels.strip(height, kernels.vectors(width))(&mut strip);
+                            (row, prefetch) = (row + count * height, strip.prefetch);
+                        }
+                    }
+                }
+                let target = self.target.at(0, panel * kernels.panel);
+                (self.stages.outputs)(
+                    self.geometry,
+                    &layout,
+                    sums,
+                    tiles.start,
+                    columns,
+                    &target,
+                    kernels.activate,
+                );
+            }
+        }
+    }
+}

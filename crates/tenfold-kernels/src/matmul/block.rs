@@ -1,0 +1,302 @@
+//! One thread's product: cut into blocks for the caches, and those into strips of tiles.
+
+use std::ops::Range;
+
+use super::tile::{Kernels, Lhs, Prefetch, Strip, TILE_ROWS};
+use crate::epilogue::Target;
+use crate::threads::part;
+use crate::{Activation, Context};
+
+/// The deepest block. Each block of depth costs one more pass over the result.
+const MAX_DEPTH: usize = 512;
+/// Elements of the left-hand side that stay in L2 while the panels pass.
+const LHS_BLOCK: usize = 80 << 10;
+/// Elements of a right-hand side that stays in L2 while the rows pass.
+const RESIDENT_RHS: usize = 40 << 10;
+
+/// A right-hand side, as panels of [`Kernels::panel`] columns whose rows are whole vectors.
+#[derive(Clone, Copy)]
+pub(crate) struct Rhs {
+    /// Row 0 of the first panel.
+    pub data: *const f32,
+    /// Elements between panels.
+    pub panel_stride: usize,
+    /// Elements between rows; `None` if each panel is dense at its own width.
+    pub row_stride: Option<usize>,
+    pub first_row: usize,
+    pub columns: usize,
+}
+
+impl Rhs {
+    /// Dense panels of `depth` rows, one after another.
+    #[inline]
+    pub fn packed(kernels: &Kernels, data: *const f32, depth: usize, columns: usize) -> Self {
+        Self { data, panel_stride: depth * kernels.panel, row_stride: None, first_row: 0, columns }
+    }
+
+    /// A matrix with dense rows, read where it lies. Its columns are whole vectors.
+    #[inline]
+    pub fn in_place(
+        kernels: &Kernels,
+        data: *const f32,
+        row_stride: usize,
+        columns: usize,
+    ) -> Self {
+        Self {
+            data,
+            panel_stride: kernels.panel,
+            row_stride: Some(row_stride),
+            first_row: 0,
+            columns,
+        }
+    }
+
+    /// The columns `columns`, which start with a panel.
+    #[inline]
+    pub fn slice(self, kernels: &Kernels, columns: &Range<usize>) -> Self {
+        let data = self.data.wrapping_add(kernels.panels(columns.start) * self.panel_stride);
+        Self { data, columns: columns.len(), ..self }
+    }
+
+    /// The first row in use of panel `index`, the stride of its rows, and its columns.
+    #[inline]
+    pub fn panel(&self, kernels: &Kernels, index: usize) -> (*const f32, usize, usize) {
+        let columns = kernels.panel.min(self.columns - index * kernels.panel);
+        let stride = self.row_stride.unwrap_or(kernels.padded(columns));
+        (
+            self.data.wrapping_add(index * self.panel_stride + self.first_row * stride),
+            stride,
+            columns,
+        )
+    }
+}
+
+/// Cuts `rows` rows into tiles of even heights, as two runs of `(tiles, height)`. A short last
+/// tile would take nearly as long as a whole one.
+#[inline]
+pub(crate) fn tile_runs(rows: usize) -> [(usize, usize); 2] {
+    let tiles = rows.div_ceil(TILE_ROWS);
+    let mut height = TILE_ROWS;
+    while height > 1 && tiles * (height - 1) >= rows {
+        height -= 1;
+    }
+    let shorter = tiles * height - rows;
+    [(tiles - shorter, height), (shorter, height - 1)]
+}
+
+/// Part `index` of `rows` rows cut into `parts` at the edges of their tiles.
+#[inline]
+pub(crate) fn row_part(rows: usize, parts: usize, index: usize) -> Range<usize> {
+    if parts == 1 {
+        return 0..rows;
+    }
+    let [(taller, height), (shorter, _)] = tile_runs(rows);
+    let start_of = |tile: usize| tile * height - tile.saturating_sub(taller);
+    let tiles = part(taller + shorter, parts, index);
+    start_of(tiles.start)..start_of(tiles.end)
+}
+
+/// Calls `body(rows, columns)` in parallel, for blocks of whole tiles that cover a product.
+pub(crate) fn for_each_block(
+    context: &Context,
+    kernels: &Kernels,
+    [rows, columns]: [usize; 2],
+    nanos: usize,
+    body: &(dyn Fn(Range<usize>, Range<usize>) + Sync),
+) {
+    let tasks = context.task_count(nanos);
+    let (tiles, panels) = (rows.div_ceil(TILE_ROWS), kernels.panels(columns));
+    // Cutting one side repeats the reads of the other operand, so the longer side is cut. Rows
+    // count for less: their operand is in cache, and the weights are not.
+    let (row_parts, column_parts) = if tasks == 1 {
+        (1, 1)
+    } else if rows >= 2 * columns || panels < context.threads() {
+        let row_parts = tasks.min(tiles);
+        (row_parts, (tasks / row_parts).min(panels))
+    } else {
+        let column_parts =
+            (1..=tasks.min(panels)).rev().find(|parts| panels % parts == 0 || panels >= 8 * parts);
+        let column_parts = column_parts.unwrap_or(1);
+        let uneven = column_parts % context.threads().min(tasks) != 0;
+        (
+            if uneven { tasks.div_ceil(column_parts).next_multiple_of(2).min(tiles) } else { 1 },
+            column_parts,
+        )
+    };
+    context.parallel_for(row_parts * column_parts, &|task, _| {
+        let panels = part(panels, column_parts, task / row_parts);
+        let columns = panels.start * kernels.panel..columns.min(panels.end * kernels.panel);
+        body(row_part(rows, row_parts, task % row_parts), columns);
+    });
+}
+
+/// A product for one thread. `rows` and `rhs.columns` are not zero.
+#[derive(Clone, Copy)]
+pub(crate) struct Product {
+    pub rows: usize,
+    pub lhs: Lhs,
+    pub rhs: Rhs,
+    pub target: Target,
+}
+
+impl Product {
+    /// Computes the product. Every operand must be valid, and the target this thread's alone.
+    #[inline]
+    pub unsafe fn run(&self, kernels: &Kernels) {
+        let depth = self.lhs.segments * self.lhs.depth;
+        // SAFETY: both ways touch exactly the product's operands.
+        unsafe {
+            if self.rows <= TILE_ROWS && depth * self.rhs.columns <= RESIDENT_RHS {
+                self.run_across(kernels, self.rows, 0, &mut self.no_prefetch());
+            } else {
+                self.run_blocks(kernels, depth);
+            }
+        }
+    }
+
+    #[inline]
+    fn no_prefetch(&self) -> Prefetch {
+        Prefetch { address: self.rhs.data.cast(), step: 0 }
+    }
+
+    unsafe fn run_blocks(&self, kernels: &Kernels, depth: usize) {
+        // One row of tiles reads each weight once, and best in order.
+        let depth_blocks = match (self.rows <= TILE_ROWS, self.lhs.table.is_null()) {
+            (true, _) => 1,
+            (false, true) => depth.div_ceil(MAX_DEPTH).max(1),
+            (false, false) => depth.div_ceil(MAX_DEPTH).clamp(1, self.lhs.segments.max(1)),
+        };
+        let resident = depth * self.rhs.columns <= RESIDENT_RHS;
+        if resident && depth_blocks == 1 {
+            let mut row = 0;
+            for (tiles, height) in tile_runs(self.rows) {
+                for _ in 0..tiles {
+                    // SAFETY: the runs cover the product's rows.
+                    unsafe { self.run_across(kernels, height, row, &mut self.no_prefetch()) };
+                    row += height;
+                }
+            }
+            return;
+        }
+        let block_rows =
+            (LHS_BLOCK / depth.div_ceil(depth_blocks).max(MAX_DEPTH / 2)).max(TILE_ROWS);
+        let row_blocks = self.rows.div_ceil(block_rows);
+        for row_block in 0..row_blocks {
+            let rows = row_part(self.rows, row_blocks, row_block);
+            for index in 0..depth_blocks {
+                let block = self.block(&rows, depth_blocks, index);
+                let next = self.block(&rows, depth_blocks, (index + 1) % depth_blocks);
+                // SAFETY: a block is a part of this product.
+                unsafe { block.run_down(kernels, index > 0, next.rhs.panel(kernels, 0).0) };
+            }
+        }
+    }
+
+    /// The rows `rows` over part `index` of the depth. Only the last part has the epilogue.
+    fn block(&self, rows: &Range<usize>, parts: usize, index: usize) -> Product {
+        let (mut lhs, mut rhs, mut target) =
+            (self.lhs.skip_rows(rows.start), self.rhs, self.target.at(rows.start, 0));
+        if lhs.table.is_null() {
+            let lines = part(lhs.depth.div_ceil(16), parts, index);
+            let depths = lines.start * 16..lhs.depth.min(lines.end * 16);
+            (lhs.data, lhs.depth) = (lhs.data.wrapping_add(depths.start), depths.len());
+            rhs.first_row += depths.start;
+        } else {
+            let segments = part(lhs.segments, parts, index);
+            (lhs.table, lhs.segments) =
+                (lhs.table.wrapping_add(segments.start * lhs.stride), segments.len());
+            rhs.first_row += segments.start * lhs.depth;
+        }
+        if index + 1 < parts {
+            target = Target {
+                residual: std::ptr::null(),
+                clamp: None,
+                activation: Activation::None,
+                ..target
+            };
+        }
+        Product { rows: rows.len(), lhs, rhs, target }
+    }
+
+    /// The strip of one tile at `row` and `panel`, and its vectors.
+    #[inline(always)]
+    fn strip(
+        &self,
+        kernels: &Kernels,
+        row: usize,
+        panel: usize,
+        prefetch: Prefetch,
+    ) -> (Strip, usize) {
+        let (rhs, rhs_stride, columns) = self.rhs.panel(kernels, panel);
+        let vectors = kernels.vectors(columns);
+        let strip = Strip {
+            tiles: 1,
+            panel_step: 0,
+            lhs: self.lhs.skip_rows(row),
+            rhs,
+            rhs_stride,
+            last_lanes: columns - (vectors - 1) * kernels.lanes,
+            accumulate: false,
+            target: self.target.at(row, panel * kernels.panel),
+            prefetch,
+        };
+        (strip, vectors)
+    }
+
+    /// One row of tiles across all panels, so that the results are written in order.
+    #[inline]
+    unsafe fn run_across(
+        &self,
+        kernels: &Kernels,
+        height: usize,
+        row: usize,
+        prefetch: &mut Prefetch,
+    ) {
+        let (whole, panels) =
+            (kernels.panels(self.rhs.columns + 1) - 1, kernels.panels(self.rhs.columns));
+        for (first, tiles) in [(0, whole), (whole, panels - whole)] {
+            if tiles > 0 {
+                let (mut strip, vectors) = self.strip(kernels, row, first, *prefetch);
+                // Panels of no depth are no distance apart, and never read.
+                (strip.tiles, strip.panel_step) = (tiles, self.rhs.panel_stride.max(1));
+                // SAFETY: the caller vouches for these rows of the product.
+                unsafe { kernels.strip(height, vectors)(&mut strip) };
+                *prefetch = strip.prefetch;
+            }
+        }
+        // SAFETY: as above.
+        unsafe { self.target.at(row, 0).activate(kernels.activate, height, self.rhs.columns) };
+    }
+
+    /// Each panel down all rows, while the next one, and at last `after`, is fetched from memory.
+    unsafe fn run_down(&self, kernels: &Kernels, accumulate: bool, after: *const f32) {
+        let runs = tile_runs(self.rows);
+        let prefetches =
+            (runs[0].0 + runs[1].0) * self.lhs.segments * kernels.prefetches(self.lhs.depth);
+        let panel_bytes = self.lhs.segments * self.lhs.depth * kernels.panel * size_of::<f32>();
+        let step =
+            if self.rhs.row_stride.is_some() { 0 } else { panel_bytes.div_ceil(prefetches.max(1)) };
+        let panels = kernels.panels(self.rhs.columns);
+        for panel in 0..panels {
+            let next =
+                if panel + 1 < panels { self.rhs.panel(kernels, panel + 1).0 } else { after };
+            let (mut row, mut prefetch) = (0, Prefetch { address: next.cast(), step });
+            for (tiles, height) in runs.into_iter().filter(|run| run.0 > 0) {
+                let (mut strip, vectors) = self.strip(kernels, row, panel, prefetch);
+                (strip.tiles, strip.accumulate) = (tiles, accumulate);
+                // SAFETY: the runs and panels cover the product.
+                unsafe { kernels.strip(height, vectors)(&mut strip) };
+                (row, prefetch) = (row + tiles * height, strip.prefetch);
+            }
+            let columns = self.rhs.panel(kernels, panel).2;
+            // SAFETY: as above.
+            unsafe {
+                self.target.at(0, panel * kernels.panel).activate(
+                    kernels.activate,
+                    self.rows,
+                    columns,
+                )
+            };
+        }
+    }
+}

@@ -1,0 +1,352 @@
+//! The register-tiled microkernel under every matrix product and dense convolution.
+//!
+//! A tile is up to [`TILE_ROWS`] rows by one panel of the right-hand side: 6 × 16 with AVX2 and
+//! NEON, and 6 × 64 with AVX-512. The left-hand side is read where it lies, one broadcast value
+//! at a time, so it is never packed.
+
+use crate::Isa;
+use crate::epilogue::Target;
+use crate::isa::with_simd;
+use crate::scratch::LINE;
+use crate::simd::{Simd, Vector, prefetch, prefetch_far};
+use crate::vector::{self, ActivationFn};
+
+pub(crate) const TILE_ROWS: usize = 6;
+/// Steps along the depth in one turn of the inner loop.
+const UNROLL: usize = 4;
+
+/// The rows of a left-hand side. Each is made of segments of equal depth.
+#[derive(Clone, Copy)]
+pub(crate) struct Lhs {
+    /// The first row, if there is no table.
+    pub data: *const f32,
+    /// Elements between rows or, with a table, entries between segments.
+    pub stride: usize,
+    /// Null, or where each segment of each row starts, indexed `[segment][row]`.
+    pub table: *const *const f32,
+    pub segments: usize,
+    pub depth: usize,
+}
+
+impl Lhs {
+    #[inline]
+    pub fn strided(data: *const f32, stride: usize, depth: usize) -> Self {
+        Self { data, stride, table: std::ptr::null(), segments: 1, depth }
+    }
+
+    #[inline]
+    pub fn indirect(table: *const *const f32, rows: usize, segments: usize, depth: usize) -> Self {
+        Self { data: std::ptr::null(), stride: rows, table, segments, depth }
+    }
+
+    #[inline(always)]
+    pub fn skip_rows(mut self, rows: usize) -> Self {
+        if self.table.is_null() {
+            self.data = self.data.wrapping_add(rows * self.stride);
+        } else {
+            self.table = self.table.wrapping_add(rows);
+        }
+        self
+    }
+}
+
+/// Memory to fetch while computing: the line at `address`, and on by `step` bytes each time.
+#[derive(Clone, Copy)]
+pub(crate) struct Prefetch {
+    pub address: *const u8,
+    pub step: usize,
+}
+
+/// A line of tiles of one shape, down a panel or across the panels.
+#[derive(Clone, Copy)]
+pub(crate) struct Strip {
+    pub tiles: usize,
+    /// Zero to go down; to go across, the elements between panels.
+    pub panel_step: usize,
+    pub lhs: Lhs,
+    /// The panel. Its rows can be read in whole vectors.
+    pub rhs: *const f32,
+    pub rhs_stride: usize,
+    /// Lanes in use in a tile's last vector.
+    pub last_lanes: usize,
+    /// Whether sums start from what the target holds, and not from the bias.
+    pub accumulate: bool,
+    pub target: Target,
+    pub prefetch: Prefetch,
+}
+
+/// Computes a strip, all of whose operands must be valid, and advances its prefetch.
+pub(crate) type StripFn = unsafe fn(&mut Strip);
+
+/// The microkernels for one instruction set.
+#[derive(Clone, Copy)]
+pub(crate) struct Kernels {
+    pub lanes: usize,
+    /// Columns in a whole panel.
+    pub panel: usize,
+    /// Indexed by vectors and rows, less one each.
+    strips: &'static [[StripFn; TILE_ROWS]],
+    pub activate: ActivationFn,
+}
+
+impl Kernels {
+    #[inline]
+    pub fn new(isa: Isa) -> Self {
+        let (strips, lanes) = with_simd!(isa, S => (strips::<S>(), S::LANES));
+        Self { lanes, panel: lanes * strips.len(), strips, activate: vector::activation(isa) }
+    }
+
+    /// The vectors that `columns` columns take. Dividing by a run-time value would be slow.
+    #[inline]
+    pub fn vectors(&self, columns: usize) -> usize {
+        (columns + self.lanes - 1) >> self.lanes.trailing_zeros()
+    }
+
+    /// `columns` rounded up to whole vectors.
+    #[inline]
+    pub fn padded(&self, columns: usize) -> usize {
+        self.vectors(columns) * self.lanes
+    }
+
+    /// The panels that `columns` columns take.
+    #[inline]
+    pub fn panels(&self, columns: usize) -> usize {
+        (columns + self.panel - 1) >> self.panel.trailing_zeros()
+    }
+
+    #[inline]
+    pub fn strip(&self, rows: usize, vectors: usize) -> StripFn {
+        self.strips[vectors - 1][rows - 1]
+    }
+
+    /// How many prefetches a tile of whole panels issues over `depth` steps.
+    #[inline]
+    pub fn prefetches(&self, depth: usize) -> usize {
+        depth / UNROLL * prefetches_per_turn(self.panel)
+    }
+}
+
+/// Enough that two tiles can fetch a panel as large as the one that they read.
+const fn prefetches_per_turn(columns: usize) -> usize {
+    (UNROLL * columns).div_ceil(2 * LINE)
+}
+
+fn strips<S: Simd>() -> &'static [[StripFn; TILE_ROWS]] {
+    const fn heights<S: Simd, const VECTORS: usize>() -> [StripFn; TILE_ROWS] {
+        [
+            strip::<S, 1, VECTORS>,
+            strip::<S, 2, VECTORS>,
+            strip::<S, 3, VECTORS>,
+            strip::<S, 4, VECTORS>,
+            strip::<S, 5, VECTORS>,
+            strip::<S, 6, VECTORS>,
+        ]
+    }
+    if const { S::PANEL_VECTORS == 2 } {
+        const { &[heights::<S, 1>(), heights::<S, 2>()] }
+    } else {
+        const { &[heights::<S, 1>(), heights::<S, 2>(), heights::<S, 3>(), heights::<S, 4>()] }
+    }
+}
+
+type Sums<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::V; VECTORS]; ROWS];
+
+unsafe fn strip<S: Simd, const ROWS: usize, const VECTORS: usize>(strip: &mut Strip) {
+    // SAFETY: the caller vouches for the CPU, and for the operands of every tile.
+    unsafe {
+        S::run(
+            #[inline(always)]
+            move |s| {
+                let (mut lhs, mut rhs, mut target) = (strip.lhs, strip.rhs, strip.target);
+                for _ in 0..strip.tiles {
+                    let mut sums = start::<S, ROWS, VECTORS>(s, strip, &target);
+                    let mut panel = rhs;
+                    for segment in 0..lhs.segments {
+                        let mut rows = [lhs.data; ROWS];
+                        for (index, row) in rows.iter_mut().enumerate() {
+                            *row = if lhs.table.is_null() {
+                                lhs.data.wrapping_add(index * lhs.stride)
+                            } else {
+                                *lhs.table.add(segment * lhs.stride + index)
+                            };
+                        }
+                        accumulate(
+                            s,
+                            &mut sums,
+                            rows,
+                            lhs.depth,
+                            &mut panel,
+                            strip.rhs_stride,
+                            &mut strip.prefetch,
+                        );
+                    }
+                    finish(s, sums, &target, strip.last_lanes);
+                    if strip.panel_step == 0 {
+                        (lhs, target) = (lhs.skip_rows(ROWS), target.at(ROWS, 0));
+                    } else {
+                        (rhs, target) =
+                            (rhs.wrapping_add(strip.panel_step), target.at(0, VECTORS * S::LANES));
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// The lanes in use in vector `vector` of a tile's row.
+#[inline(always)]
+fn lanes_of<S: Simd, const VECTORS: usize>(vector: usize, last_lanes: usize) -> usize {
+    if vector + 1 == VECTORS { last_lanes } else { S::LANES }
+}
+
+/// A tile's first sums. Also fetches what `finish` will touch.
+#[inline(always)]
+unsafe fn start<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    strip: &Strip,
+    target: &Target,
+) -> Sums<S, ROWS, VECTORS> {
+    let mut sums = [[s.zero(); VECTORS]; ROWS];
+    if !target.residual.is_null() {
+        prefetch_tile::<ROWS>(target.residual, target.residual_stride, VECTORS * S::LANES);
+    }
+    // SAFETY: the caller vouches for the tile.
+    unsafe {
+        if strip.accumulate {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    let lanes = lanes_of::<S, VECTORS>(vector, strip.last_lanes);
+                    *sum = s.load_up_to(
+                        target.data.add(row * target.stride + vector * S::LANES),
+                        lanes,
+                    );
+                }
+            }
+            prefetch_tile::<ROWS>(
+                target.data.wrapping_add(ROWS * target.stride),
+                target.stride,
+                VECTORS * S::LANES,
+            );
+        } else {
+            for (vector, sum) in sums[0].iter_mut().enumerate() {
+                *sum = target.load_bias(
+                    s,
+                    vector * S::LANES,
+                    lanes_of::<S, VECTORS>(vector, strip.last_lanes),
+                );
+            }
+            sums = [sums[0]; ROWS];
+            prefetch_tile::<ROWS>(target.data, target.stride, VECTORS * S::LANES);
+        }
+    }
+    sums
+}
+
+#[inline(always)]
+fn prefetch_tile<const ROWS: usize>(data: *const f32, stride: usize, columns: usize) {
+    for row in 0..ROWS {
+        for line in 0..columns.div_ceil(LINE) {
+            prefetch(data.wrapping_add(row * stride + columns - 1 - line * LINE));
+        }
+    }
+}
+
+/// Adds the products of one segment, and moves `panel` past it.
+#[inline(always)]
+unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    sums: &mut Sums<S, ROWS, VECTORS>,
+    rows: [*const f32; ROWS],
+    depth: usize,
+    panel: &mut *const f32,
+    panel_stride: usize,
+    upcoming: &mut Prefetch,
+) {
+    // One or two rows give too few chains of sums to hide the latency of a multiply-add.
+    let split = ROWS <= 2 && ROWS * VECTORS <= 4;
+    let mut odd_sums = [[s.zero(); VECTORS]; ROWS];
+    let Prefetch { mut address, step } = *upcoming;
+    let mut k = 0;
+    // SAFETY: the caller vouches for `depth` values in each row, and as many rows of the panel.
+    unsafe {
+        while k + UNROLL <= depth {
+            for offset in 0..UNROLL {
+                let sums = if split && offset % 2 == 1 { &mut odd_sums } else { &mut *sums };
+                add_products(s, sums, rows, k + offset, *panel);
+                *panel = panel.wrapping_add(panel_stride);
+            }
+            for _ in 0..prefetches_per_turn(VECTORS * S::LANES) {
+                prefetch_far(address);
+                address = address.wrapping_add(step);
+            }
+            k += UNROLL;
+        }
+        while k < depth {
+            add_products(s, sums, rows, k, *panel);
+            *panel = panel.wrapping_add(panel_stride);
+            k += 1;
+        }
+    }
+    upcoming.address = address;
+    if split {
+        for (sum, odd) in sums.as_flattened_mut().iter_mut().zip(odd_sums.as_flattened()) {
+            *sum = *sum + *odd;
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn add_products<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    sums: &mut Sums<S, ROWS, VECTORS>,
+    rows: [*const f32; ROWS],
+    k: usize,
+    panel_row: *const f32,
+) {
+    let mut right = [s.zero(); VECTORS];
+    // SAFETY: the caller vouches for element `k` of each row, and for the panel's row.
+    unsafe {
+        for (vector, right) in right.iter_mut().enumerate() {
+            *right = s.load(panel_row.add(vector * S::LANES));
+        }
+        for row in 0..ROWS {
+            let left = s.splat(*rows[row].add(k));
+            for vector in 0..VECTORS {
+                sums[row][vector] = left.mul_add(right[vector], sums[row][vector]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    s: S,
+    mut sums: Sums<S, ROWS, VECTORS>,
+    target: &Target,
+    last_lanes: usize,
+) {
+    // SAFETY: the caller vouches for the tile.
+    unsafe {
+        if !target.residual.is_null() {
+            for (row, sums) in sums.iter_mut().enumerate() {
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    let residual =
+                        target.residual.add(row * target.residual_stride + vector * S::LANES);
+                    *sum =
+                        *sum + s.load_up_to(residual, lanes_of::<S, VECTORS>(vector, last_lanes));
+                }
+            }
+        }
+        if let Some([min, max]) = target.clamp {
+            for sum in sums.as_flattened_mut() {
+                *sum = s.splat(max).min(s.splat(min).max(*sum));
+            }
+        }
+        for (row, sums) in sums.iter().enumerate() {
+            for (vector, &sum) in sums.iter().enumerate() {
+                let result = target.data.add(row * target.stride + vector * S::LANES);
+                s.store_up_to(result, lanes_of::<S, VECTORS>(vector, last_lanes), sum);
+            }
+        }
+    }
+}

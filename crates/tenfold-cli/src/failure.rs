@@ -1,0 +1,56 @@
+//! How a command ends when it does not succeed.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// A bad model or input, a failed check or a difference.
+    Error(String),
+    /// Flags that make no sense together.
+    Usage(String),
+    /// The reader of standard output has gone, as `head` does when it has enough.
+    ClosedPipe,
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Failure {
+        Failure::Error(message.into())
+    }
+
+    /// Prints the message, unless it is empty, and gives the exit status.
+    pub fn report(self) -> ExitCode {
+        let (message, status) = match self {
+            Failure::Error(message) => (message, 1),
+            Failure::Usage(message) => (message, 2),
+            Failure::ClosedPipe => return ExitCode::SUCCESS,
+        };
+        if !message.is_empty() {
+            tell("error", message);
+        }
+        ExitCode::from(status)
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+pub fn tell(kind: &str, message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{kind}: {message}");
+}
+
+/// For writes to standard output. Errors of files get their path where they arise.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
+            _ => Failure::new(format!("cannot write the output: {error}")),
+        }
+    }
+}
+
+impl From<tenfold_ir::Error> for Failure {
+    fn from(error: tenfold_ir::Error) -> Failure {
+        Failure::new(error.to_string())
+    }
+}

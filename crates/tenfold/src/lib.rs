@@ -1,0 +1,4 @@
+//! Runs TensorFlow and StableHLO models.
+
+#[doc(hidden)]
+pub mod internal;

@@ -1,1 +1,43 @@
 //! The StableHLO dialects, their simplifier and the reference interpreter.
+//!
+//! | part | where |
+//! |---|---|
+//! | each op's signature, verifier, semantics and simplifications | [`ops`], [`attributes`] |
+//! | building programs from formulas | [`Expr`], [`Build`] |
+//! | running them plainly | [`interpreter`] |
+//!
+//! ```
+//! use tenfold_hlo::{Build, interpreter};
+//! use tenfold_ir::{Builder, Module, Tensor, Type, func, smallvec};
+//!
+//! let x = Tensor::vector(vec![3.0_f32, 4.0]);
+//! let b = Builder::new(Module::new());
+//! let norm = func::build(&b, "norm", &[Type::of(&x)], |arguments| {
+//!     Ok(smallvec![b.expr(arguments[0]).square().sum(0).sqrt().finish()?])
+//! })?;
+//! assert_eq!(interpreter::run(&b.finish()?, norm, &[x])?, [Tensor::scalar(5.0_f32)]);
+//! # Ok::<(), tenfold_ir::Error>(())
+//! ```
+
+pub mod attributes;
+pub mod expr;
+mod fold;
+pub mod interpreter;
+pub mod ops;
+mod quantization;
+mod rules;
+mod typing;
+
+pub use expr::{Build, Expr};
+pub use rules::{decompose, is_elementwise};
+use tenfold_ir::Dialect;
+
+/// The `stablehlo` dialect.
+pub static DIALECT: Dialect = Dialect { families: ops::STABLEHLO, ..Dialect::named("stablehlo") };
+
+/// Every dialect of this crate.
+pub static DIALECTS: &[&Dialect] = &[
+    &DIALECT,
+    &Dialect { families: &[ops::special::OPS], ..Dialect::named("chlo") },
+    &Dialect { families: &[ops::guard::OPS], ..Dialect::named("tenfold") },
+];

@@ -1,0 +1,94 @@
+//! Convolution and pooling of `f32` images in NHWC order. Zeros that were added around the image
+//! just before become the window's own padding.
+
+use tenfold_kernels::{PoolOp, WindowAxis};
+use tenfold_tensor::DType;
+
+use super::{Fused, Graph, NodeOp, Product, ProductKind};
+use crate::view::View;
+
+/// How a window slides along one axis.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Window {
+    pub size: usize,
+    pub stride: usize,
+    pub dilation: usize,
+    /// Before and after the image.
+    pub padding: [usize; 2],
+}
+
+impl Window {
+    /// Visits each element once.
+    pub const UNIT: Window = Window { size: 1, stride: 1, dilation: 1, padding: [0, 0] };
+
+    /// The window on an axis of `input` elements.
+    pub fn over(self, input: usize) -> WindowAxis {
+        let Window { size, stride, dilation, padding } = self;
+        WindowAxis { input, window: size, stride, dilation, padding }
+    }
+}
+
+impl Graph {
+    /// Convolves an NHWC image with an HWIO filter.
+    pub fn convolution(
+        &mut self,
+        image: &View,
+        filter: &View,
+        window: [Window; 2],
+        groups: usize,
+    ) -> View {
+        let (image, window) =
+            self.absorb_padding(image, window).unwrap_or_else(|| (image.clone(), window));
+        let (depth, columns) = (filter.axes[2].size, filter.axes[3].size);
+        let dims = output_dims(&image, window, columns);
+        let image = self.make_dense(&image);
+        if window == [Window::UNIT; 2] && groups == 1 {
+            let pixels = dims[..3].iter().product();
+            let (left, right) =
+                (self.reshape(&image, &[pixels, depth]), self.reshape(filter, &[depth, columns]));
+            let product = self.matmul(left, right, &View::dense(image.node, &[pixels, columns]));
+            return View::dense(product.node, &dims);
+        }
+        let packed = self.node(filter).recipe_size.is_some();
+        let product = Product {
+            kind: ProductKind::Convolution { window, groups },
+            columns,
+            packed,
+            fused: Fused::default(),
+        };
+        self.add(NodeOp::Product(Box::new(product)), [image, filter.clone()], DType::F32, &dims)
+    }
+
+    /// The maximum or the sum of each window of an NHWC image.
+    pub fn pool(&mut self, image: &View, window: [Window; 2], op: PoolOp) -> View {
+        let is_padded = window.iter().any(|window| window.padding != [0, 0]);
+        let (image, window, op) = match (self.absorb_padding(image, window), op) {
+            (Some((image, window)), PoolOp::Sum) => (image, window, op),
+            (Some((image, window)), PoolOp::Max) if !is_padded => {
+                (image, window, PoolOp::MaxWithZeroPadding)
+            }
+            _ => (image.clone(), window, op),
+        };
+        let dims = output_dims(&image, window, image.axes[3].size);
+        let image = self.make_dense(&image);
+        self.add(NodeOp::Pool { op, window }, [image], DType::F32, &dims)
+    }
+
+    fn absorb_padding(&self, image: &View, mut window: [Window; 2]) -> Option<(View, [Window; 2])> {
+        let (inner, margins) = self.without_zero_padding(image)?;
+        let [[0, 0], rows, columns, [0, 0]] = margins[..] else { return None };
+        for (window, margin) in window.iter_mut().zip([rows, columns]) {
+            window.padding = [window.padding[0] + margin[0], window.padding[1] + margin[1]];
+        }
+        Some((inner, window))
+    }
+}
+
+fn output_dims(image: &View, [down, across]: [Window; 2], channels: usize) -> [usize; 4] {
+    [
+        image.axes[0].size,
+        down.over(image.axes[1].size).output(),
+        across.over(image.axes[2].size).output(),
+        channels,
+    ]
+}

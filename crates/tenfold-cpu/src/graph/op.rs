@@ -1,0 +1,186 @@
+//! What a node can compute.
+
+use std::sync::Arc;
+
+use tenfold_kernels::vector::{BinaryOp, ReduceOp, UnaryOp};
+use tenfold_kernels::{Activation, PoolOp};
+use tenfold_tensor::{Dims, Tensor};
+
+use super::{NodeId, Window};
+use crate::view::{Axes, View};
+
+#[derive(Debug, Clone)]
+pub enum NodeOp {
+    Argument(usize),
+    Constant(Tensor),
+    /// Storage that [`NodeOp::Assign`] writes: a loop's state or a branch's result.
+    Variable,
+    Assign(NodeId),
+    Control(Control),
+    /// Works element by element on inputs of one shape.
+    Map(ScalarOp),
+    /// Reduces the last axis of its input, which is dense along it.
+    ReduceRows(ReduceOp),
+    /// Reduces the middle axis of a dense `[outer, count, inner]` input.
+    ReduceMiddle(ReduceOp),
+    /// Along the last axis of its input, which is dense along it.
+    Softmax,
+    /// Copies each input to its place, in order. Together they cover the node.
+    Assemble(Vec<Placement>),
+    /// Copies its input with these axes reversed.
+    Reverse(Dims),
+    /// Inputs: the two sides, then those of the [`Fused`] parts.
+    Product(Box<Product>),
+    Pool {
+        op: PoolOp,
+        window: [Window; 2],
+    },
+    /// Inputs: queries, keys, values and perhaps a bias, each `[batch, heads, rows, columns]`.
+    Attention {
+        scale: f32,
+        output: Axes,
+    },
+    /// Inputs: the first slice, and a dense tensor of its start indices.
+    Gather(Box<Gather>),
+    /// Inputs: the first slice, then a scalar start for each entry.
+    DynamicSlice(Vec<Start>),
+    /// Inputs: the dense operand, the update, then a scalar start for each entry.
+    DynamicUpdate {
+        starts: Vec<Start>,
+        target: Axes,
+    },
+    /// An op that runs its reference loop. Its [`NodeOp::Result`]s follow it directly.
+    Interpreted(Box<Interpreted>),
+    Result,
+}
+
+impl NodeOp {
+    pub fn must_stay(&self) -> bool {
+        match self {
+            NodeOp::Assign(_) | NodeOp::Control(_) => true,
+            NodeOp::Interpreted(op) => op.has_effects,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ScalarOp {
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    Activation(Activation),
+    Compare(Comparison),
+    Bits(BitOp),
+    Libm(LibmOp),
+    Remainder,
+    Select,
+    /// To the node's element type.
+    Convert,
+}
+
+/// The other two orders come from exchanging the operands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BitOp {
+    And,
+    Or,
+    Xor,
+    ShiftLeft,
+    ShiftRightLogical,
+}
+
+/// Functions that have no vector form, but should not break a fused loop in two.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LibmOp {
+    Power,
+    LogPlusOne,
+    ExpMinusOne,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Label(pub usize);
+
+#[derive(Debug, Clone)]
+pub enum Control {
+    Label(Label),
+    Jump(Label),
+    /// Goes to the label that its scalar input indexes, or to the last if that is out of range.
+    Switch(Vec<Label>),
+}
+
+/// Where in a node a copy goes.
+#[derive(Debug, Clone)]
+pub struct Placement {
+    pub offset: usize,
+    pub axes: Axes,
+}
+
+impl From<View> for Placement {
+    fn from(view: View) -> Placement {
+        Placement { offset: view.offset, axes: view.axes }
+    }
+}
+
+/// How a run-time index moves a slice. The index is clamped to `0..=limit`.
+#[derive(Debug, Clone, Copy)]
+pub struct Start {
+    pub limit: usize,
+    pub stride: usize,
+}
+
+#[derive(Debug, Clone)]
+pub struct Gather {
+    /// An entry for each component of an index vector.
+    pub starts: Vec<Start>,
+    /// How the slice moves with the position of its index vector, for batching axes.
+    pub batch: Axes,
+}
+
+/// A matrix product or convolution, whose result is a matrix with a column for each feature.
+#[derive(Debug, Clone)]
+pub struct Product {
+    pub kind: ProductKind,
+    pub columns: usize,
+    /// Whether the right side is a weight, which is packed once.
+    pub packed: bool,
+    pub fused: Fused,
+}
+
+#[derive(Debug, Clone)]
+pub enum ProductKind {
+    /// `[batch.., rows, depth] × [batch.., depth, columns]`, stored as the `output` axes say.
+    MatMul { output: Axes },
+    /// A dense NHWC image and an HWIO filter.
+    Convolution { window: [Window; 2], groups: usize },
+}
+
+/// Makes a product `activation((left * input_scale × right) * scale + bias + residual)`.
+#[derive(Debug, Clone, Default)]
+pub struct Fused {
+    pub scale: Option<Arc<[f32]>>,
+    pub bias: Option<Arc<[f32]>>,
+    /// The position among the node's inputs of a `[rows, columns]` view with dense rows.
+    pub residual: Option<usize>,
+    /// The position among the node's inputs of a dense `[groups of rows, depth]` view.
+    pub input_scale: Option<usize>,
+    pub activation: Activation,
+}
+
+#[derive(Debug, Clone)]
+pub struct Interpreted {
+    pub op: tenfold_ir::Op,
+    /// The value that each input stands for.
+    pub values: Vec<tenfold_ir::Value>,
+    /// A view of the node for each result.
+    pub results: Vec<View>,
+    pub has_effects: bool,
+    /// Whether the op does nothing if its first input is true throughout.
+    pub is_check: bool,
+}

@@ -1,0 +1,181 @@
+//! Gives every stored value its place. Values whose lifetimes do not meet share bytes of the
+//! arena, lowest offset first, so that a program keeps to the memory that is already in cache.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use cranelift_entity::SecondaryMap;
+use tenfold_ir::Result;
+use tenfold_tensor::limits::check_allocation;
+
+use super::schedule::Entry;
+use super::{Action, Place};
+use crate::graph::{Graph, NodeId, NodeOp};
+use crate::view::View;
+
+const ALIGNMENT: usize = 64;
+
+/// The first and last step during which a value must be kept.
+type Lifetimes = SecondaryMap<NodeId, Option<(usize, usize)>>;
+
+/// The place of each node, and the size of the arena.
+pub(super) fn place(
+    graph: &Graph,
+    schedule: &[Entry],
+    results: &[View],
+) -> Result<(SecondaryMap<NodeId, Place>, usize)> {
+    let mut places = SecondaryMap::new();
+    let mut lifetimes = lifetimes(schedule);
+    for (id, node) in graph.nodes.iter() {
+        match &node.op {
+            NodeOp::Argument(index) => places[id] = Place::Input(*index),
+            NodeOp::Constant(tensor) if lifetimes[id].is_some() => {
+                places[id] = Place::Constant(tensor.clone())
+            }
+            _ if lifetimes[id].is_some() && node.dtype.is_some() => {
+                check_allocation(node.len, node.width())
+                    .map_err(|error| tenfold_ir::Error::from(error).at(&node.location))?;
+                continue;
+            }
+            _ => {}
+        }
+        lifetimes[id] = None;
+    }
+    for result in results {
+        lifetimes[result.node] = lifetimes[result.node].map(|(first, _)| (first, schedule.len()));
+    }
+    let owners = update_in_place(graph, schedule, &mut lifetimes);
+    for (index, result) in
+        results.iter().enumerate().filter(|(_, result)| graph.node(result).dtype.is_some())
+    {
+        let owner = owners[result.node].unwrap_or(result.node);
+        (places[owner], lifetimes[owner]) = (Place::Output(index), None);
+    }
+
+    // At each step the new values are placed first, and then those that end there are freed.
+    let spans = lifetimes.iter().filter_map(|(id, lifetime)| Some((id, (*lifetime)?)));
+    let mut events: Vec<_> =
+        spans.flat_map(|(id, (first, last))| [(first, false, id), (last, true, id)]).collect();
+    events.sort_unstable();
+    let mut arena = FreeList::default();
+    for (_, ends, id) in events {
+        match &places[id] {
+            Place::Arena(range) if ends => arena.free(range.clone()),
+            _ => {
+                places[id] =
+                    Place::Arena(arena.allocate(graph.nodes[id].len * graph.nodes[id].width())?)
+            }
+        }
+    }
+    for (id, owner) in owners.iter() {
+        if let Some(owner) = *owner {
+            places[id] = places[owner].clone();
+        }
+    }
+    Ok((places, arena.size))
+}
+
+/// A value from before a loop that is used in it lives until the loop's last step.
+fn lifetimes(schedule: &[Entry]) -> Lifetimes {
+    let backward = schedule.iter().enumerate().filter_map(|(end, entry)| match entry.action {
+        Action::Jump(start) if start <= end => Some((start, end)),
+        _ => None,
+    });
+    let mut coming: Vec<(usize, usize)> = backward.collect();
+    coming.sort_by_key(|&(start, end)| (std::cmp::Reverse(start), end));
+    let mut open: Vec<(usize, usize)> = Vec::new();
+    let mut lifetimes = Lifetimes::new();
+    for (step, entry) in schedule.iter().enumerate() {
+        open.retain(|&(_, end)| step <= end);
+        while let Some(entered) = coming.pop_if(|(start, _)| *start == step) {
+            open.push(entered);
+        }
+        for &id in entry.reads.iter().chain(&entry.writes) {
+            let (first, last) = lifetimes[id].get_or_insert((step, step));
+            let outermost = open.iter().find(|(start, _)| *first < *start);
+            *last = outermost.map_or(step, |&(_, end)| end).max(*last);
+        }
+    }
+    lifetimes
+}
+
+/// Lets an update take over its operand's bytes where nothing needs the old value. Gives, for each
+/// such update, the node that owns the bytes and now has the lifetime of both.
+fn update_in_place(
+    graph: &Graph,
+    schedule: &[Entry],
+    lifetimes: &mut Lifetimes,
+) -> SecondaryMap<NodeId, Option<NodeId>> {
+    let mut owners = SecondaryMap::<NodeId, Option<NodeId>>::new();
+    for (step, entry) in schedule.iter().enumerate() {
+        let node = &graph.nodes[entry.node];
+        let (NodeOp::DynamicUpdate { .. }, [operand, others @ ..]) = (&node.op, &node.inputs[..])
+        else {
+            continue;
+        };
+        let owner_of = |id: NodeId| owners[id].unwrap_or(id);
+        let owner = owner_of(operand.node);
+        let (Some((first, last)), Some((_, result_last))) =
+            (lifetimes[owner], lifetimes[entry.node])
+        else {
+            continue;
+        };
+        if !graph.is_whole(operand) || others.iter().any(|other| owner_of(other.node) == owner) {
+            continue;
+        }
+        // A loop's state is free from its last read until it is assigned, which is then a no-op.
+        let is_assigned_back = || {
+            let touches = |later: &&Entry| {
+                later.reads.iter().chain(&later.writes).any(|&id| owner_of(id) == owner)
+            };
+            let next =
+                schedule[step + 1..].iter().find(touches).map(|later| &graph.nodes[later.node]);
+            next.is_some_and(|next| {
+                matches!(next.op, NodeOp::Assign(variable) if variable == operand.node)
+                    && next.inputs[0].node == entry.node
+                    && graph.is_whole(&next.inputs[0])
+            })
+        };
+        if last == step
+            || (matches!(graph.node(operand).op, NodeOp::Variable) && is_assigned_back())
+        {
+            owners[entry.node] = Some(owner);
+            (lifetimes[owner], lifetimes[entry.node]) =
+                (Some((first, last.max(result_last))), None);
+        }
+    }
+    owners
+}
+
+#[derive(Default)]
+struct FreeList {
+    /// From start to end; no two touch.
+    gaps: BTreeMap<usize, usize>,
+    size: usize,
+}
+
+impl FreeList {
+    fn allocate(&mut self, bytes: usize) -> Result<Range<usize>> {
+        let padded = bytes.max(1).next_multiple_of(ALIGNMENT);
+        let fits = |&(&start, &end): &(&usize, &usize)| end - start >= padded || end == self.size;
+        let (start, end) = self
+            .gaps
+            .iter()
+            .find(fits)
+            .map_or((self.size, self.size), |(&start, &end)| (start, end));
+        self.gaps.remove(&start);
+        if start + padded < end {
+            self.gaps.insert(start + padded, end);
+        }
+        self.size = check_allocation(self.size.max(start + padded), 1)?;
+        Ok(start..start + bytes)
+    }
+
+    fn free(&mut self, range: Range<usize>) {
+        let end = range.start + range.len().max(1).next_multiple_of(ALIGNMENT);
+        let end = self.gaps.remove(&end).unwrap_or(end);
+        let before =
+            self.gaps.range(..range.start).next_back().filter(|(_, end)| **end == range.start);
+        self.gaps.insert(before.map_or(range.start, |(&start, _)| start), end);
+    }
+}

@@ -1,0 +1,81 @@
+//! Gathers slices, one after another, as an embedding lookup does.
+
+use tenfold_ir::Result;
+use tenfold_kernels::Context;
+use tenfold_tensor::DType;
+
+use crate::graph::{self, Graph, NodeId};
+use crate::plan::{Frame, Source, Step};
+use crate::view::{Axes, locate};
+
+pub struct Gather {
+    shape: graph::Gather,
+    operand: Source,
+    indices: Source,
+    wide_indices: bool,
+    /// A slice is a run of `run` neighbouring elements at each position of `runs`.
+    runs: Axes,
+    run: usize,
+    width: usize,
+    target: NodeId,
+}
+
+impl Gather {
+    pub fn new(graph: &Graph, target: NodeId, shape: &graph::Gather) -> Gather {
+        let node = &graph.nodes[target];
+        let mut runs = node.inputs[0].merged();
+        let run = if runs.last().is_some_and(|axis| axis.stride == 1) {
+            runs.pop().map_or(1, |axis| axis.size)
+        } else {
+            1
+        };
+        Gather {
+            shape: shape.clone(),
+            operand: (&node.inputs[0]).into(),
+            indices: (&node.inputs[1]).into(),
+            wide_indices: graph.dtype(&node.inputs[1]) == DType::I64,
+            runs,
+            run,
+            width: node.width(),
+            target,
+        }
+    }
+
+    fn copy<I: Copy + Into<i64>>(&self, operand: &[u8], indices: &[I], target: &mut [u8]) {
+        let (starts, run_bytes) = (&self.shape.starts, self.run * self.width);
+        let runs: usize = self.runs.iter().map(|axis| axis.size).product();
+        for (position, slice) in target.chunks_exact_mut(runs * run_bytes).enumerate() {
+            let vector = starts.iter().zip(&indices[position * starts.len()..]);
+            let moved: usize = vector
+                .map(|(start, &index)| {
+                    index.into().clamp(0, start.limit as i64) as usize * start.stride
+                })
+                .sum();
+            let first = self.operand.offset + moved + locate(&self.shape.batch, position);
+            for (run, bytes) in slice.chunks_exact_mut(run_bytes).enumerate() {
+                let from = &operand[(first + locate(&self.runs, run)) * self.width..];
+                // A copy of a known size is a move, where any other is a call.
+                match run_bytes {
+                    4 => bytes[..4].copy_from_slice(&from[..4]),
+                    _ => bytes.copy_from_slice(&from[..run_bytes]),
+                }
+            }
+        }
+    }
+}
+
+impl Step for Gather {
+    fn run(&self, _: &Context, frame: &mut Frame) -> Result<()> {
+        let (operands, target) = frame.split(self.target);
+        let operand = operands.bytes(self.operand.node);
+        match self.wide_indices {
+            true => self.copy::<i64>(operand, operands.elements(self.indices), target),
+            false => self.copy::<i32>(operand, operands.elements(self.indices), target),
+        }
+        Ok(())
+    }
+
+    fn describe(&self) -> String {
+        format!("gather [{}, {}]", self.indices.extent / self.shape.starts.len(), self.run)
+    }
+}

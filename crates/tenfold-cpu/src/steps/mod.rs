@@ -1,0 +1,38 @@
+//! The step for each kind of node, a file for each family of kernels.
+
+mod attention;
+mod copy;
+mod gather;
+mod interpreted;
+mod product;
+mod reduce;
+
+use std::sync::Arc;
+
+pub use product::matrix;
+use tenfold_ir::{Module, Result};
+
+use crate::Engine;
+use crate::graph::{Graph, NodeId, NodeOp};
+use crate::plan::Step;
+
+/// The step that computes a node outside any fused loop, if it needs one.
+pub fn for_node(
+    engine: &Engine,
+    graph: &Graph,
+    id: NodeId,
+    module: &Arc<Module>,
+) -> Result<Option<Box<dyn Step>>> {
+    let node = &graph.nodes[id];
+    Ok(Some(match &node.op {
+        NodeOp::Product(product) => product::step(engine, graph, id, product)?,
+        NodeOp::Attention { scale, output } => {
+            Box::new(attention::Attention::new(node, id, *scale, output))
+        }
+        NodeOp::Pool { op, window } => Box::new(reduce::Pool::new(node, id, *op, *window)),
+        NodeOp::ReduceMiddle(op) => Box::new(reduce::ReduceMiddle::new(node, id, *op)),
+        NodeOp::Gather(gather) => Box::new(gather::Gather::new(graph, id, gather)),
+        NodeOp::Interpreted(op) => Box::new(interpreted::Interpreted::new(graph, node, op, module)),
+        _ => return Ok(copy::Copies::new(graph, id).map(|copies| Box::new(copies) as _)),
+    }))
+}

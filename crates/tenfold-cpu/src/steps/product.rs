@@ -1,0 +1,186 @@
+//! Matrix products and convolutions, with their epilogues.
+
+use std::sync::Arc;
+
+use tenfold_ir::Result;
+use tenfold_kernels::{
+    Activation, BatchAxis, Context, ConvAlgorithm, ConvGeometry, Epilogue, InputScale, MatrixView,
+    PackedFilter, PackedMatrix, Residual, batch_matmul, conv2d, matmul_scaled,
+};
+
+use crate::Engine;
+use crate::graph::{Graph, NodeId, Product, ProductKind};
+use crate::plan::{Frame, Source, Step};
+use crate::view::{Axes, Axis};
+use crate::weights::{Packed, filter};
+
+/// The matrix that the last two of `axes` describe.
+pub fn matrix<'a>(data: &'a [f32], axes: &[Axis]) -> MatrixView<'a> {
+    let [.., rows, columns] = *axes else { unreachable!("a matrix has two axes") };
+    // Kernels look for strides of 1, and along an axis of size 1 any stride is right.
+    let column_stride = if columns.size == 1 { 1 } else { columns.stride };
+    let row_stride = if rows.size == 1 { columns.size * column_stride } else { rows.stride };
+    MatrixView { data, rows: rows.size, columns: columns.size, row_stride, column_stride }
+}
+
+enum Kernel {
+    Packed { right: Arc<Packed<PackedMatrix>>, input_scale: Option<(Source, usize)> },
+    Batched { right: Source, right_axes: Axes, batch: Vec<BatchAxis>, output_stride: usize },
+    Convolution { geometry: ConvGeometry, algorithm: ConvAlgorithm, filter: Filter },
+}
+
+enum Filter {
+    Packed(Arc<Packed<PackedFilter>>),
+    /// It is computed by the program, so it is packed on every call.
+    Changing(Source, Axes),
+}
+
+struct ProductStep {
+    kernel: Kernel,
+    left: Source,
+    left_axes: Axes,
+    bias: Option<Arc<[f32]>>,
+    residual: Option<(Source, usize)>,
+    activation: Activation,
+    target: NodeId,
+    /// Rows, depth and columns.
+    shape: [usize; 3],
+}
+
+pub fn step(
+    engine: &Engine,
+    graph: &Graph,
+    id: NodeId,
+    product: &Product,
+) -> Result<Box<dyn Step>> {
+    let (node, fused) = (&graph.nodes[id], &product.fused);
+    let (left, right) = (&node.inputs[0], &node.inputs[1]);
+    let rows = node.len / product.columns;
+    let scale = fused.scale.as_deref();
+    let kernel = match &product.kind {
+        ProductKind::MatMul { .. } if product.packed => Kernel::Packed {
+            right: engine.packed_matrix(graph, right, scale)?,
+            input_scale: fused
+                .input_scale
+                .map(|at| ((&node.inputs[at]).into(), rows / node.inputs[at].axes[0].size)),
+        },
+        ProductKind::MatMul { output } => {
+            let batch = (0..output.len() - 2).map(|axis| BatchAxis {
+                size: output[axis].size,
+                a_stride: left.axes[axis].stride,
+                b_stride: right.axes[axis].stride,
+                output_stride: output[axis].stride,
+            });
+            let output_stride = matrix(&[], output).row_stride;
+            Kernel::Batched {
+                right: right.into(),
+                right_axes: right.axes.clone(),
+                batch: batch.collect(),
+                output_stride,
+            }
+        }
+        ProductKind::Convolution { window, groups } => {
+            let geometry = ConvGeometry {
+                batch: left.axes[0].size,
+                height: window[0].over(left.axes[1].size),
+                width: window[1].over(left.axes[2].size),
+                input_channels: left.axes[3].size,
+                output_channels: product.columns,
+                groups: *groups,
+            };
+            let algorithm = ConvAlgorithm::choose(graph.isa, &geometry);
+            let filter = match product.packed {
+                true => Filter::Packed(engine.packed_filter(graph, right, scale, algorithm)?),
+                false => Filter::Changing(right.into(), right.axes.clone()),
+            };
+            Kernel::Convolution { geometry, algorithm, filter }
+        }
+    };
+    let depth = match product.kind {
+        ProductKind::MatMul { .. } => left.axes[left.rank() - 1].size,
+        ProductKind::Convolution { .. } => right.len() / product.columns,
+    };
+    Ok(Box::new(ProductStep {
+        kernel,
+        left: left.into(),
+        left_axes: left.axes.clone(),
+        bias: fused.bias.clone(),
+        residual: fused
+            .residual
+            .map(|at| ((&node.inputs[at]).into(), matrix(&[], &node.inputs[at].axes).row_stride)),
+        activation: fused.activation,
+        target: id,
+        shape: [rows, depth, product.columns],
+    }))
+}
+
+impl Step for ProductStep {
+    fn run(&self, context: &Context, frame: &mut Frame) -> Result<()> {
+        let (operands, output) = frame.split_floats(self.target);
+        let left = operands.elements(self.left);
+        let residual = self
+            .residual
+            .map(|(source, row_stride)| Residual { data: operands.elements(source), row_stride });
+        let epilogue =
+            Epilogue { bias: self.bias.as_deref(), residual, activation: self.activation };
+        match &self.kernel {
+            Kernel::Packed { right, input_scale } => {
+                let scale = input_scale.map(|(source, rows_per_group)| InputScale {
+                    data: operands.elements(source),
+                    rows_per_group,
+                });
+                matmul_scaled(
+                    context,
+                    matrix(left, &self.left_axes),
+                    scale,
+                    &right.weight,
+                    &epilogue,
+                    output,
+                    self.shape[2],
+                );
+            }
+            Kernel::Batched { right, right_axes, batch, output_stride } => {
+                let (left, right) =
+                    (matrix(left, &self.left_axes), matrix(operands.elements(*right), right_axes));
+                batch_matmul(context, batch, left, right, &epilogue, output, *output_stride);
+            }
+            Kernel::Convolution { geometry, filter: Filter::Packed(filter), .. } => {
+                conv2d(context, geometry, left, &filter.weight, &epilogue, output);
+            }
+            Kernel::Convolution { geometry, algorithm, filter: Filter::Changing(source, axes) } => {
+                let packed = PackedFilter::pack(
+                    context,
+                    *algorithm,
+                    filter(operands.elements(*source), axes),
+                    None,
+                );
+                conv2d(context, geometry, left, &packed, &epilogue, output);
+            }
+        }
+        Ok(())
+    }
+
+    fn describe(&self) -> String {
+        let mut text = match &self.kernel {
+            Kernel::Packed { input_scale: None, .. } => "matmul".to_owned(),
+            Kernel::Packed { .. } => "scaled matmul".to_owned(),
+            Kernel::Batched { .. } => "batch matmul".to_owned(),
+            Kernel::Convolution { algorithm: ConvAlgorithm::Direct { .. }, .. } => {
+                "conv".to_owned()
+            }
+            Kernel::Convolution { algorithm, .. } => format!("{algorithm:?} conv").to_lowercase(),
+        };
+        text += &format!(" {:?}", self.shape);
+        text += if self.bias.is_some() { " + bias" } else { "" };
+        text += if self.residual.is_some() { " + residual" } else { "" };
+        match self.activation {
+            Activation::None => text,
+            Activation::Clamp { .. } => text + " + clamp",
+            other => text + &format!(" + {other:?}").to_lowercase(),
+        }
+    }
+
+    fn flops(&self) -> usize {
+        2 * self.shape.iter().product::<usize>()
+    }
+}

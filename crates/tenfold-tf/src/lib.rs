@@ -4,6 +4,7 @@ pub mod ops;
 mod rules;
 mod specialize;
 
+pub use specialize::{flops, fold, specialize, unsupported_ops};
 use tenfold_ir::Dialect;
 
 /// TensorFlow's ops, under the names and signatures that TensorFlow gives them.

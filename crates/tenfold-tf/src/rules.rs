@@ -1,5 +1,6 @@
 //! The one place for an op: [`op!`] declares its signature, and [`Rules`] says what it means.
 
+use tenfold_hlo::Expr;
 use tenfold_ir::func::Function;
 use tenfold_ir::{
     Builder, Module, Op, OpDef, OpView, Result, Signature, SymbolTable, Type, Types, Value, Values,
@@ -34,7 +35,8 @@ pub(crate) trait Rules: Signature {
     fn infer(&self) -> Result<impl Each<Type>>;
 
     /// Builds the op from StableHLO. Every operand has a static shape, and `self.declared` holds
-    /// what [`Rules::infer`] gave for them. Constants fold as they are built.
+    /// what [`Rules::infer`] gave for them. Constants fold as they are built. This is not called
+    /// for a pure op whose results are all empty.
     fn lower<'b>(&self, b: &'b Lowering) -> Result<impl Each<Value>>;
 
     /// Builds simpler `tf` ops with the same results and gradients, if there are any.
@@ -66,9 +68,9 @@ impl Each<Value> for Value {
     }
 }
 
-impl Each<Value> for Values {
+impl Each<Value> for Expr<'_> {
     fn each(self) -> Result<impl IntoIterator<Item = Value>> {
-        Ok(self)
+        Ok([self.finish()?])
     }
 }
 

@@ -5,7 +5,7 @@ use super::prelude::*;
 
 family![
     PartitionedCall, StatefulPartitionedCall, If, StatelessIf, Case, StatelessCase, While,
-    StatelessWhile,
+    StatelessWhile, ToBool,
 ];
 
 macro_rules! calls {
@@ -28,8 +28,8 @@ macro_rules! calls {
                 Ok(unranked(&self.result_elements))
             }
 
-            fn lower<'b>(&self, b: &'b Lowering) -> Result<Values> {
-                bail!("has no lowering")
+            fn lower<'b>(&self, b: &'b Lowering) -> Result<Vec<Expr<'b>>> {
+                b.call(&self.f, &exprs(b, &self.args))
             }
         }
     )*};
@@ -53,8 +53,10 @@ macro_rules! ifs {
                 Ok(unranked(&self.result_elements))
             }
 
-            fn lower<'b>(&self, b: &'b Lowering) -> Result<Values> {
-                bail!("has no lowering")
+            fn lower<'b>(&self, b: &'b Lowering) -> Result<Vec<Expr<'b>>> {
+                let index = (!truth(b.expr(&self.cond))).convert(DType::I32);
+                let branches = [self.then_branch.clone(), self.else_branch.clone()];
+                choose(b, index, &branches, &self.input)
             }
         }
     )*};
@@ -73,12 +75,18 @@ macro_rules! cases {
         }
 
         impl Rules for $view {
+            fn verify(&self) -> Result<()> {
+                ensure!(!self.branches.is_empty(), "needs at least one branch");
+                self.branch_index.expect_rank("branch_index", 0)
+            }
+
             fn infer(&self) -> Result<Vec<Type>> {
                 Ok(unranked(&self.result_elements))
             }
 
-            fn lower<'b>(&self, b: &'b Lowering) -> Result<Values> {
-                bail!("has no lowering")
+            fn lower<'b>(&self, b: &'b Lowering) -> Result<Vec<Expr<'b>>> {
+                let index = b.expr(&self.branch_index).convert(DType::I32);
+                choose(b, index, &self.branches, &self.input)
             }
         }
     )*};
@@ -102,13 +110,96 @@ macro_rules! whiles {
                 Ok(self.input.iter().map(|input| input.ty.with_shape(Shape::UNRANKED)).collect())
             }
 
-            fn lower<'b>(&self, b: &'b Lowering) -> Result<Values> {
-                bail!("has no lowering")
+            fn lower<'b>(&self, b: &'b Lowering) -> Result<Vec<Expr<'b>>> {
+                repeat(b, &self.cond, &self.body, &exprs(b, &self.input))
             }
         }
     )*};
 }
 whiles!(Effectful "tf.While" While, Pure "tf.StatelessWhile" StatelessWhile);
+
+op! {
+    /// Whether `input` counts as true: a scalar that is not zero, or a tensor that is not empty.
+    Pure "tf.ToBool" ToBool(input: Tensor) -> output
+}
+
+impl Rules for ToBool {
+    fn infer(&self) -> Result<Type> {
+        Ok(Type::ranked(&[], DType::Bool))
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        Ok(truth(b.expr(&self.input)))
+    }
+}
+
+fn truth(x: Expr) -> Expr {
+    match (x.rank(), x.dtype()) {
+        (0, DType::Bool) => x,
+        (0, _) => x.ne(0),
+        _ => x.builder().scalar(DType::Bool, x.element_count() > 0),
+    }
+}
+
+/// Calls the branch that `index` names. If it is constant, the others are never looked at.
+fn choose<'b>(
+    b: &'b Lowering,
+    index: Expr<'b>,
+    branches: &[Symbol],
+    inputs: &[Operand],
+) -> Result<Vec<Expr<'b>>> {
+    let mut first = None;
+    b.case(index, branches.len(), |branch| {
+        let results = b.call(&branches[branch], &exprs(b, inputs))?;
+        let (found, expected) = (types(&results), first.get_or_insert_with(|| types(&results)));
+        ensure!(
+            found == *expected,
+            "has results whose shapes depend on data, which is not supported: one branch gives \
+             {expected:?} and another {found:?}"
+        );
+        Ok(results)
+    })
+}
+
+/// Builds a loop. What `body` only passes on stays outside it, so that a constant remains one.
+fn repeat<'b>(
+    b: &'b Lowering,
+    cond: &Symbol,
+    body: &Symbol,
+    inputs: &[Expr<'b>],
+) -> Result<Vec<Expr<'b>>> {
+    let mut changing = Vec::new();
+    for index in 0..inputs.len() {
+        if !b.passes_through(body, index)? {
+            changing.push(index);
+        }
+    }
+    let state_of = |all: &[Expr<'b>]| changing.iter().map(|&index| all[index]).collect::<Vec<_>>();
+    let with_state = |state: &[Expr<'b>]| {
+        let mut all = inputs.to_vec();
+        changing.iter().zip(state).for_each(|(&index, &value)| all[index] = value);
+        all
+    };
+    let goes_on = |state: &[Expr<'b>]| match b.call(cond, &with_state(state))?[..] {
+        [condition] => Ok(truth(condition)),
+        ref results => bail!("needs one result from @{}, but got {}", cond.0, results.len()),
+    };
+    let step = |state: &[Expr<'b>]| {
+        let results = b.call(body, &with_state(state))?;
+        let (before, after) = (types(inputs), types(&results));
+        ensure!(
+            before == after,
+            "changes its shapes from one step to the next, which is not supported: {before:?} \
+             become {after:?}"
+        );
+        Ok(state_of(&results))
+    };
+    Ok(with_state(&b.while_loop(&state_of(inputs), goes_on, step)?))
+}
+
+fn types(values: &[Expr]) -> Vec<Type> {
+    values.iter().map(|value| value.ty()).collect()
+}
 
 /// A function's result shapes are not visible from its caller; shape inference fills them in.
 fn unranked(elements: &[Type]) -> Vec<Type> {

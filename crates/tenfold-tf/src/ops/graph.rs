@@ -17,8 +17,8 @@ impl Rules for Const {
         Ok(self.value.ty().clone())
     }
 
-    fn lower<'b>(&self, b: &'b Lowering) -> Result<Value> {
-        bail!("has no lowering")
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        Ok(b.tensor(self.value.clone()))
     }
 }
 
@@ -48,7 +48,7 @@ op! {
 
 impl Rules for PlaceholderWithDefault {
     fn infer(&self) -> Result<Type> {
-        Ok(self.input.ty.with_shape(self.shape.clone()))
+        self.input.with_shape(self.shape.clone())
     }
 
     fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
@@ -141,7 +141,7 @@ impl Rules for IdentityN {
         Ok(self.input.iter().map(|input| input.ty.clone()).collect())
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<Values> {
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<Vec<Value>> {
         Ok(self.input.iter().map(|input| input.value).collect())
     }
 }
@@ -175,7 +175,10 @@ impl Rules for CheckNumerics {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Value> {
-        bail!("has no lowering")
+        let x = b.expr(&self.tensor);
+        let message = format!("found {{}} in a tensor that must be finite: {}", literal(&self.message));
+        b.require(x.is_finite(), &message, &[x]);
+        Ok(self.tensor.value)
     }
 }
 
@@ -185,11 +188,33 @@ op! {
 }
 
 impl Rules for Assert {
+    fn verify(&self) -> Result<()> {
+        self.condition.expect_one_element("condition")
+    }
+
     fn infer(&self) -> Result<()> {
         Ok(())
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<()> {
-        bail!("has no lowering")
+        let mut message = String::from("failed:");
+        let mut shown = Vec::new();
+        for item in &self.data {
+            let text = item.tensor().and_then(|tensor| Some(tensor.as_strings().ok()?.join(&b' ')));
+            match text {
+                Some(text) => message += &format!(" {}", literal(&String::from_utf8_lossy(&text))),
+                None => {
+                    message += " {}";
+                    shown.push(b.expr(item));
+                }
+            }
+        }
+        b.require(b.expr(&self.condition).reshape([0; 0]), &message, &shown);
+        Ok(())
     }
+}
+
+/// A model's own text, for a message in which `{}` stands for a value.
+fn literal(text: &str) -> String {
+    text.replace("{}", "{ }")
 }

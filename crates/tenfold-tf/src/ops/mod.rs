@@ -1,11 +1,13 @@
-//! The ops, in a file for each family.
+//! The ops, in a file for each family. `docs/ops.md` tells how to add one.
 
 // A rule names the type that it gives, such as `Type` or `Vec<Type>`.
 #![allow(refining_impl_trait)]
-// Attributes keep TensorFlow's names, and not every rule reads every one.
-#![allow(dead_code, unused_variables)]
 
 mod derived;
+mod formulas;
+mod offset;
+mod operands;
+mod window;
 
 macro_rules! families {
     ($($family:ident),* $(,)?) => {
@@ -14,16 +16,47 @@ macro_rules! families {
     };
 }
 
-families![control_flow, graph, variables];
+families![
+    activations,
+    binary,
+    blocks,
+    casts,
+    control_flow,
+    convolution,
+    creation,
+    einsum,
+    gather,
+    graph,
+    joining,
+    matmul,
+    normalization,
+    padding,
+    pooling,
+    reduction,
+    reordering,
+    reshaping,
+    resize,
+    scatter,
+    selection,
+    shapes,
+    slicing,
+    unary,
+    variables,
+];
+
+pub use window::{DataFormat, Padding};
 
 /// What every family's file uses.
 mod prelude {
+    pub(super) use tenfold_hlo::{Build, Expr};
     pub(super) use tenfold_ir::{
-        Builder, DType, Dim, Elements, List, Name, Operand, Result, Shape, Symbol, Type, Value,
-        Values, bail, ensure, error, family,
+        Builder, DType, Dim, Dims, Elements, List, Name, Operand, Result, Shape, Symbol, Type,
+        Value, Values, bail, ensure, error, family,
     };
 
     pub(super) use super::derived;
+    pub(super) use super::formulas::{Formulas, exprs};
+    pub(super) use super::operands::{OperandRules, ResultRules, resolve_axis, to_size};
     pub(super) use crate::rules::{Rules, op};
     pub(super) use crate::specialize::Lowering;
 }

@@ -1,4 +1,4 @@
-//! Reading variables. Once a model is frozen, a handle is lowered to the value behind it.
+//! Reading variables. Freezing replaces these ops, so they have no lowerings.
 
 use tenfold_ir::TypeKind;
 
@@ -7,7 +7,7 @@ use super::prelude::*;
 family![VarHandleOp, ReadVariableOp, ResourceGather, DisableCopyOnRead];
 
 op! {
-    /// A handle to a variable. Freezing stores the variable's value in `_value`.
+    /// A handle to a variable.
     Effectful "tf.VarHandleOp" VarHandleOp() {
         container: Name = "".into(),
         shared_name: Name = "".into(),
@@ -15,18 +15,19 @@ op! {
         dtype: Type => derived::held_element,
         shape: Shape => derived::held_shape,
         allowed_devices: List<Name> = List::default(),
-        frozen "_value": Option<Elements>,
     } -> resource
 }
 
 impl Rules for VarHandleOp {
+    const LOWERS: bool = false;
+
     fn infer(&self) -> Result<Type> {
         let held = Type::tensor(self.shape.clone(), self.dtype.clone());
         Ok(Type::ranked(&[], Type::new(TypeKind::Resource(vec![held]))))
     }
 
-    fn lower<'b>(&self, b: &'b Lowering) -> Result<Value> {
-        bail!("has no lowering")
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+        not_frozen()
     }
 }
 
@@ -37,12 +38,14 @@ op! {
 }
 
 impl Rules for ReadVariableOp {
+    const LOWERS: bool = false;
+
     fn infer(&self) -> Result<Type> {
         variable_type(&self.resource, &self.dtype)
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
-        Ok(self.resource.value)
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+        not_frozen()
     }
 }
 
@@ -56,12 +59,17 @@ op! {
 }
 
 impl Rules for ResourceGather {
+    const LOWERS: bool = false;
+
     fn infer(&self) -> Result<Type> {
-        Ok(Type::unranked(self.dtype.clone()))
+        let params = variable_type(&self.resource, &self.dtype)?;
+        let batch_rank = super::gather::batch_rank(self.batch_dims, &self.indices)?;
+        let axis = batch_rank.map(|rank| rank as i64);
+        Ok(params.with_shape(super::gather::shape(params.shape(), &self.indices, axis, batch_rank)?))
     }
 
-    fn lower<'b>(&self, b: &'b Lowering) -> Result<Value> {
-        bail!("has no lowering")
+    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+        not_frozen()
     }
 }
 
@@ -85,4 +93,8 @@ fn variable_type(handle: &Operand, element: &Type) -> Result<Type> {
     let read = Type::unranked(element.clone());
     let Some(held) = derived::held(&handle.ty) else { return Ok(read) };
     held.merge(&read).ok_or_else(|| error!("reads {element} from a variable of type {held}"))
+}
+
+fn not_frozen() -> Result<()> {
+    bail!("uses a variable whose value is not fixed when the model loads, which is not supported")
 }

@@ -1,0 +1,151 @@
+//! Reading slices at indices. An index out of range is an error, as it is in TensorFlow on a CPU.
+
+use tenfold_hlo::attributes::GatherDimensions;
+use tenfold_ir::attribute_enum;
+
+use super::prelude::*;
+
+family![Gather, GatherV2, GatherNd];
+
+op! {
+    /// The slices of `params` at `indices`, along the first axis.
+    Pure "tf.Gather" Gather(params: Tensor, indices: Int) { validate_indices: bool = true } -> output
+}
+
+impl Rules for Gather {
+    fn infer(&self) -> Result<Type> {
+        self.params.with_shape(shape(self.params.shape(), &self.indices, Some(0), Some(0))?)
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        take(b, b.expr(&self.params), b.expr(&self.indices), 0, 0)
+    }
+}
+
+op! {
+    /// The slices of `params` at `indices`, along `axis`. The two share `batch_dims` first axes.
+    Pure "tf.GatherV2" GatherV2(params: Tensor, indices: Int, axis: Index) { batch_dims: i64 = 0 } -> output
+}
+
+impl Rules for GatherV2 {
+    fn verify(&self) -> Result<()> {
+        self.axis.expect_rank("axis", 0)
+    }
+
+    fn infer(&self) -> Result<Type> {
+        let batch_rank = batch_rank(self.batch_dims, &self.indices)?;
+        self.params.with_shape(shape(self.params.shape(), &self.indices, self.axis.int(), batch_rank)?)
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        let (x, batch_rank) = (b.expr(&self.params), batch_rank(self.batch_dims, &self.indices)?);
+        let axis = x.axis(self.axis.fixed_int("axis")?);
+        take(b, x, b.expr(&self.indices), axis, batch_rank.unwrap_or(0))
+    }
+}
+
+/// The number of batch axes; a negative `batch_dims` counts from the rank of `indices`.
+pub(super) fn batch_rank(batch_dims: i64, indices: &Operand) -> Result<Option<usize>> {
+    let Some(rank) = indices.rank() else { return Ok(usize::try_from(batch_dims).ok()) };
+    let fits = batch_dims.unsigned_abs() <= rank as u64;
+    ensure!(fits, "needs 'batch_dims' in [-{rank}, {rank}], but got {batch_dims}");
+    Ok(Some(if batch_dims < 0 { batch_dims + rank as i64 } else { batch_dims } as usize))
+}
+
+pub(super) fn shape(
+    params: &Shape,
+    indices: &Operand,
+    axis: Option<i64>,
+    batch_rank: Option<usize>,
+) -> Result<Shape> {
+    let (Some(dims), Some(index_dims), Some(axis), Some(batch_rank)) =
+        (params.dims(), indices.dims(), axis, batch_rank)
+    else {
+        return Ok(Shape::UNRANKED);
+    };
+    let axis = resolve_axis(axis, dims.len())?;
+    ensure!(batch_rank <= axis, "cannot gather along axis {axis} with {batch_rank} batch axes");
+    let (own, theirs) = (Shape::from(&dims[..batch_rank]), Shape::from(&index_dims[..batch_rank]));
+    ensure!(own.is_compatible(&theirs), "needs equal batch sizes, but got {own} and {theirs}");
+    Ok([&dims[..axis], &index_dims[batch_rank..], &dims[axis + 1..]].concat()[..].into())
+}
+
+fn take<'b>(
+    b: &Lowering,
+    x: Expr<'b>,
+    indices: Expr<'b>,
+    axis: usize,
+    batch_rank: usize,
+) -> Result<Expr<'b>> {
+    let size = x.dim(axis);
+    ensure!(size > 0, "cannot gather from the empty axis {axis}");
+    let message = format!("needs indices in [0, {size}), but got {{}}");
+    b.require(indices.is_index_below(size), &message, &[indices]);
+    Ok(x.take_batched(indices, axis, batch_rank))
+}
+
+attribute_enum! {
+    /// Whether an index out of range is an error.
+    pub BadIndices { Unset = "", Default = "DEFAULT", Error = "ERROR", Ignore = "IGNORE" }
+}
+
+impl BadIndices {
+    /// Checks positions in the first axes of `dims`, whose coordinates lie along their last axis.
+    /// Gives whether each position is in range.
+    pub(super) fn check<'b>(self, b: &'b Lowering, positions: Expr<'b>, dims: &[usize]) -> Expr<'b> {
+        let positions = positions.convert(DType::I64);
+        let sizes = b.vector(DType::I64, dims[..positions.dim(-1)].iter().copied());
+        let in_range = positions.ge(0) & positions.lt(sizes);
+        if self != BadIndices::Ignore {
+            let shown = [sizes.broadcast_to(positions.dims()), positions];
+            b.require(in_range, "needs indices in [0, {}), but got {}", &shown);
+        }
+        in_range.all(-1)
+    }
+}
+
+op! {
+    /// The slices of `params` at positions whose coordinates lie along the last axis of `indices`.
+    Pure "tf.GatherNd" GatherNd(params: Tensor, indices: Int)
+        { bad_indices_policy: BadIndices = BadIndices::Unset } -> output
+}
+
+impl Rules for GatherNd {
+    fn verify(&self) -> Result<()> {
+        self.params.expect_rank_at_least("params", 1)
+    }
+
+    fn infer(&self) -> Result<Type> {
+        self.params.with_shape(slices_shape(self.params.shape(), &self.indices)?)
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        let (x, indices) = (b.expr(&self.params), b.expr(&self.indices));
+        let (dims, depth, outer_rank) = (x.dims(), indices.dim(-1), indices.rank() - 1);
+        ensure!(x.element_count() > 0, "cannot gather from an empty tensor");
+        let in_range = self.bad_indices_policy.check(b, indices, &dims);
+        let dimensions = GatherDimensions {
+            offset_dims: (outer_rank..outer_rank + dims.len() - depth).collect(),
+            collapsed_slice_dims: (0..depth).collect(),
+            start_index_map: (0..depth).collect(),
+            index_vector_dim: outer_rank,
+            ..GatherDimensions::default()
+        };
+        let slices = x.gather(indices, dimensions, [&vec![1; depth], &dims[depth..]].concat());
+        if self.bad_indices_policy != BadIndices::Ignore {
+            return Ok(slices);
+        }
+        Ok(in_range.broadcast_in_dim(slices.dims(), 0..outer_rank).select(slices, 0))
+    }
+}
+
+/// The shape of the slices of a tensor at the positions in `indices`.
+pub(super) fn slices_shape(tensor: &Shape, indices: &Operand) -> Result<Shape> {
+    indices.expect_rank_at_least("indices", 1)?;
+    let (Some(dims), Some([outer @ .., depth])) = (tensor.dims(), indices.dims()) else {
+        return Ok(Shape::UNRANKED);
+    };
+    let Some(depth) = depth.get() else { return Ok(Shape::UNRANKED) };
+    ensure!(depth <= dims.len(), "has {depth} coordinates for a tensor of rank {}", dims.len());
+    Ok([outer, &dims[depth..]].concat()[..].into())
+}

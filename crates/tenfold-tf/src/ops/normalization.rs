@@ -1,0 +1,204 @@
+//! Scaling and shifting each channel.
+
+use tenfold_hlo::attributes::Window;
+
+use super::operands::elements;
+use super::prelude::*;
+use super::reduction::mean;
+use super::window::DataFormat;
+
+family![BiasAdd, BiasAddV1, FusedBatchNorm, FusedBatchNormV2, FusedBatchNormV3, LRN];
+
+op! {
+    /// Adds one element of `bias` to each channel.
+    Pure "tf.BiasAdd" BiasAdd(value: (T & Number), bias: T)
+        { data_format: DataFormat = DataFormat::Nhwc } -> output
+}
+
+impl Rules for BiasAdd {
+    fn verify(&self) -> Result<()> {
+        self.value.expect_rank_at_least("value", 2)?;
+        self.bias.expect_shape("bias", &per_channel(&self.value, self.data_format))
+    }
+
+    fn infer(&self) -> Result<Type> {
+        Ok(self.value.ty.clone())
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        let x = b.expr(&self.value);
+        Ok(x + b.expr(&self.bias).along(self.data_format.channel_axis(x.rank()), x))
+    }
+
+    fn flops(&self) -> u64 {
+        self.declared.elements()
+    }
+}
+
+op! {
+    /// Adds `bias` along the last axis.
+    Pure "tf.BiasAddV1" BiasAddV1(value: (T & Number), bias: T) -> output
+}
+
+impl Rules for BiasAddV1 {
+    fn verify(&self) -> Result<()> {
+        self.value.expect_rank_at_least("value", 2)?;
+        self.bias.expect_shape("bias", &per_channel(&self.value, DataFormat::Nhwc))
+    }
+
+    fn infer(&self) -> Result<Type> {
+        Ok(self.value.ty.clone())
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        Ok(b.expr(&self.value) + b.expr(&self.bias))
+    }
+
+    fn flops(&self) -> u64 {
+        self.declared.elements()
+    }
+}
+
+/// The shape of a vector with an element for each channel of `x`.
+fn per_channel(x: &Operand, format: DataFormat) -> Shape {
+    Shape::from_iter([x.rank().map_or(Dim::UNKNOWN, |rank| x.dim(format.channel_axis(rank)))])
+}
+
+macro_rules! batch_norms {
+    ($($name:literal $view:ident $($scratch:ident)?;)*) => {$(
+        op! {
+            /// Brings each channel to mean 0 and variance 1, then scales and shifts it. With
+            /// `is_training` the statistics are the batch's own, and the running ones are updated.
+            Pure $name $view(x: Float, scale: (U & Float), offset: U, mean: U, variance: U) {
+                epsilon: f32 = 1e-4,
+                exponential_avg_factor: f32 = 1.0,
+                data_format: DataFormat = DataFormat::Nhwc,
+                is_training: bool = true,
+            } -> y, batch_mean, batch_variance, reserve_space_1, reserve_space_2 $(, $scratch)?
+        }
+
+        impl $view {
+            fn parts(&self) -> BatchNorm<'_> {
+                BatchNorm {
+                    x: &self.x,
+                    vectors: [&self.scale, &self.offset, &self.mean, &self.variance],
+                    epsilon: self.epsilon,
+                    update_rate: self.is_training.then_some(self.exponential_avg_factor),
+                    format: self.data_format,
+                    result_count: <Self as tenfold_ir::Signature>::RESULTS.len(),
+                }
+            }
+        }
+
+        impl Rules for $view {
+            fn infer(&self) -> Result<Vec<Type>> {
+                self.parts().types()
+            }
+
+            fn lower<'b>(&self, b: &'b Lowering) -> Result<Vec<Expr<'b>>> {
+                self.parts().lower(b)
+            }
+
+            fn flops(&self) -> u64 {
+                self.declared.elements().saturating_mul(if self.is_training { 6 } else { 2 })
+            }
+        }
+    )*};
+}
+
+batch_norms! {
+    "tf.FusedBatchNorm" FusedBatchNorm;
+    "tf.FusedBatchNormV2" FusedBatchNormV2;
+    "tf.FusedBatchNormV3" FusedBatchNormV3 reserve_space_3;
+}
+
+struct BatchNorm<'a> {
+    x: &'a Operand,
+    /// The scale, the offset, the running mean and the running variance.
+    vectors: [&'a Operand; 4],
+    epsilon: f32,
+    /// In training, the batch's share in the new running statistics.
+    update_rate: Option<f32>,
+    format: DataFormat,
+    result_count: usize,
+}
+
+impl BatchNorm<'_> {
+    fn types(&self) -> Result<Vec<Type>> {
+        let rank = self.x.rank().unwrap_or(4);
+        ensure!(rank == 4 || rank == 5, "needs 'x' to have rank 4 or 5, but got rank {rank}");
+        let channels = per_channel(self.x, self.format);
+        for (name, vector) in ["scale", "offset", "mean", "variance"].into_iter().zip(self.vectors) {
+            let is_unused = self.update_rate == Some(1.0) && ["mean", "variance"].contains(&name);
+            vector.expect_shape(name, &if is_unused { Shape::of_rank(1) } else { channels.clone() })?;
+        }
+        let scale = self.vectors[0];
+        let mut types = vec![scale.with_shape(channels)?; 5];
+        types[0] = self.x.ty.clone();
+        types.resize(self.result_count, scale.unranked()?);
+        Ok(types)
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Vec<Expr<'b>>> {
+        let [scale, offset, running_mean, running_variance] = self.vectors.map(|v| b.expr(v));
+        let x = b.expr(self.x).convert(scale.dtype());
+        let channel_axis = self.format.channel_axis(x.rank());
+        let spread = |vector: Expr<'b>| vector.along(channel_axis, x);
+        let mut results = match self.update_rate {
+            None => {
+                let factor = scale * (running_variance + self.epsilon).rsqrt();
+                let y = x * spread(factor) + spread(offset - running_mean * factor);
+                vec![y, running_mean, running_variance, running_mean, running_variance]
+            }
+            Some(rate) => {
+                let others: Vec<usize> = (0..x.rank()).filter(|&axis| axis != channel_axis).collect();
+                let batch_mean = mean(x, &others);
+                let centred = x - spread(batch_mean);
+                let variance = mean(centred.square(), &others);
+                let y = centred * spread(scale * (variance + self.epsilon).rsqrt()) + spread(offset);
+
+                let count: f64 = others.iter().map(|&axis| x.dim(axis) as f64).product();
+                let unbiased = variance * (count / (count - 1.0).max(1.0));
+                let update = |old: Expr<'b>, new: Expr<'b>| {
+                    if rate == 1.0 { new } else { old * (1.0 - rate) + new * rate }
+                };
+                let updated = (update(running_mean, batch_mean), update(running_variance, unbiased));
+                vec![y, updated.0, updated.1, batch_mean, variance]
+            }
+        };
+        results[0] = results[0].convert(self.x.dtype()?);
+        results.resize(self.result_count, scale.scalar_like(0));
+        Ok(results)
+    }
+}
+
+op! {
+    /// Divides each element by `(bias + alpha * s) ^ beta`, where `s` sums the squares of the
+    /// channels up to `depth_radius` away.
+    Pure "tf.LRN" LRN(input: Float)
+        { depth_radius: usize = 5, bias: f32 = 1.0, alpha: f32 = 1.0, beta: f32 = 0.5 } -> output
+}
+
+impl Rules for LRN {
+    fn verify(&self) -> Result<()> {
+        self.input.expect_rank("input", 4)
+    }
+
+    fn infer(&self) -> Result<Type> {
+        Ok(self.input.ty.clone())
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        Ok(b.expr(&self.input).precisely(|x| {
+            let radius = self.depth_radius.min(x.dim(3));
+            let padding = vec![(0, 0), (0, 0), (0, 0), (radius as i64, radius as i64)];
+            let window = Window { padding, ..Window::default() };
+            let sums = x.square().reduce_window([1, 1, 1, 2 * radius + 1], window, 0, |x, y| x + y);
+            x * (sums * self.alpha + self.bias).pow(-self.beta)
+        }))
+    }
+
+    fn flops(&self) -> u64 {
+        elements(self.input.shape()).saturating_mul((self.depth_radius as u64).saturating_mul(2).saturating_add(5))
+    }
+}

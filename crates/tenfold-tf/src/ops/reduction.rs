@@ -1,0 +1,255 @@
+//! Combining or ranking the elements along axes.
+
+use super::binary::squared_norm;
+use super::formulas::index_type;
+use super::operands::{elements, resolve_distinct_axes};
+use super::prelude::*;
+
+family![
+    Sum, Prod, Mean, Max, Min, All, Any, EuclideanNorm, L2Loss, ArgMax, ArgMin, Cumsum, Cumprod,
+    TopKV2,
+];
+
+macro_rules! reductions {
+    ($($(#[doc = $doc:literal])* $name:literal $view:ident($constraint:ident) = $formula:expr;)*) => {$(
+        op! {
+            $(#[doc = $doc])*
+            Pure $name $view(input: $constraint, reduction_indices: Index)
+                { keep_dims: bool = false } -> output
+        }
+
+        impl Rules for $view {
+            fn infer(&self) -> Result<Type> {
+                reduced_type(&self.input, &self.reduction_indices, self.keep_dims)
+            }
+
+            fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+                let formula: fn(Expr<'b>, &[usize]) -> Expr<'b> = $formula;
+                let x = b.expr(&self.input);
+                let axes = x.axes(self.reduction_indices.fixed_ints("reduction_indices")?);
+                Ok(formula(x, &axes).reshape(self.declared.sizes()?))
+            }
+
+            fn flops(&self) -> u64 {
+                elements(self.input.shape())
+            }
+        }
+    )*};
+}
+
+reductions! {
+    /// The sum along some axes.
+    "tf.Sum" Sum(Number) = |x, axes| x.precisely(|x| x.sum(axes));
+    /// The product along some axes.
+    "tf.Prod" Prod(Number) = |x, axes| x.precisely(|x| x.prod(axes));
+    /// The mean along some axes; that of integers rounds towards zero.
+    "tf.Mean" Mean(Number) = mean;
+    /// The largest element along some axes.
+    "tf.Max" Max(Real) = |x, axes| x.max(axes);
+    /// The smallest element along some axes.
+    "tf.Min" Min(Real) = |x, axes| x.min(axes);
+    /// Whether every element along some axes is true.
+    "tf.All" All(Bool) = |x, axes| x.all(axes);
+    /// Whether any element along some axes is true.
+    "tf.Any" Any(Bool) = |x, axes| x.any(axes);
+    /// The square root of the sum of squared magnitudes along some axes.
+    "tf.EuclideanNorm" EuclideanNorm(Number) = euclidean_norm;
+}
+
+fn reduced_type(input: &Operand, axes: &Operand, keep_dims: bool) -> Result<Type> {
+    let (Some(dims), Some(axes)) = (input.dims(), axes.ints()) else {
+        return if keep_dims { input.same_rank() } else { input.unranked() };
+    };
+    let axes = resolve_distinct_axes(&axes, dims.len())?;
+    input.with_dims(dims.iter().enumerate().filter_map(|(axis, &dim)| {
+        if axes.contains(&axis) { keep_dims.then_some(1.into()) } else { Some(dim) }
+    }))
+}
+
+pub(super) fn mean<'b>(x: Expr<'b>, axes: &[usize]) -> Expr<'b> {
+    let count: usize = axes.iter().map(|&axis| x.dim(axis)).product();
+    if !x.dtype().is_integer() {
+        return x.precisely(|x| x.sum(axes) / count);
+    }
+    // The sum of integers must not wrap.
+    let wide = if x.dtype().is_signed() { DType::I64 } else { DType::U64 };
+    (x.convert(wide).sum(axes) / count.max(1)).convert(x.dtype())
+}
+
+fn euclidean_norm<'b>(x: Expr<'b>, axes: &[usize]) -> Expr<'b> {
+    let squares = squared_norm(x.widened()).sum(axes);
+    let squares = if x.dtype().is_integer() { squares.convert(DType::F64) } else { squares };
+    squares.sqrt().convert(x.dtype())
+}
+
+op! {
+    /// Half the sum of all squares.
+    Pure "tf.L2Loss" L2Loss(t: Float) -> output
+}
+
+impl Rules for L2Loss {
+    fn infer(&self) -> Result<Type> {
+        self.t.with_shape(Shape::SCALAR)
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        Ok(b.expr(&self.t).precisely(|x| x.square().sum(0..x.rank()) * 0.5))
+    }
+
+    fn flops(&self) -> u64 {
+        elements(self.t.shape()).saturating_mul(2)
+    }
+}
+
+macro_rules! searches {
+    ($($(#[doc = $doc:literal])* $name:literal $view:ident = $search:ident, $beats:ident $worst:ident;)*) => {$(
+        op! {
+            $(#[doc = $doc])*
+            Pure $name $view(input: Tensor, dimension: Int)
+                { output_type: DType => |op| derived::element_or(op, DType::I64) } -> output
+        }
+
+        impl Rules for $view {
+            fn verify(&self) -> Result<()> {
+                verify_search(&self.input, &self.dimension, self.output_type)
+            }
+
+            fn infer(&self) -> Result<Type> {
+                Ok(reduced_type(&self.input, &self.dimension, false)?.with_element(self.output_type))
+            }
+
+            fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+                let (x, axis) = (b.expr(&self.input), self.dimension.fixed_int("dimension")?);
+                let without_nan = x.$beats(x.$worst()).select(x, x.$worst());
+                Ok(without_nan.$search(axis, index_type(x.dim(axis))).convert(self.output_type))
+            }
+
+            fn flops(&self) -> u64 {
+                elements(self.input.shape())
+            }
+        }
+    )*};
+}
+
+searches! {
+    /// The first index of the largest element along an axis. NaN counts as the smallest.
+    "tf.ArgMax" ArgMax = argmax, gt lowest;
+    /// The first index of the smallest element along an axis. NaN counts as the largest.
+    "tf.ArgMin" ArgMin = argmin, lt highest;
+}
+
+fn verify_search(input: &Operand, dimension: &Operand, output_type: DType) -> Result<()> {
+    dimension.expect_rank("dimension", 0)?;
+    ensure!(output_type.is_integer(), "needs an integer 'output_type', but got {output_type}");
+    if let (Some(axis), Some(rank)) = (dimension.int(), input.rank()) {
+        ensure!(input.dim(resolve_axis(axis, rank)?) != 0, "cannot search the empty axis {axis}");
+    }
+    Ok(())
+}
+
+macro_rules! scans {
+    ($($(#[doc = $doc:literal])* $name:literal $view:ident = $neutral:literal, $combine:expr;)*) => {$(
+        op! {
+            $(#[doc = $doc])*
+            /// `exclusive` leaves each element itself out, and `reverse` starts from the end.
+            Pure $name $view(x: Number, axis: Index)
+                { exclusive: bool = false, reverse: bool = false } -> out
+        }
+
+        impl Rules for $view {
+            fn verify(&self) -> Result<()> {
+                self.axis.expect_rank("axis", 0)?;
+                let known = self.axis.int().zip(self.x.rank());
+                known.map_or(Ok(()), |(axis, rank)| resolve_axis(axis, rank).map(drop))
+            }
+
+            fn infer(&self) -> Result<Type> {
+                Ok(self.x.ty.clone())
+            }
+
+            fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+                let x = b.expr(&self.x);
+                let axis = x.axis(self.axis.fixed_int("axis")?);
+                let scan = Scan { axis, reverse: self.reverse, neutral: $neutral };
+                Ok(x.precisely(|x| scan.run(x, self.exclusive, $combine)))
+            }
+
+            fn flops(&self) -> u64 {
+                self.declared.elements()
+            }
+        }
+    )*};
+}
+
+scans! {
+    /// The running sum along an axis.
+    "tf.Cumsum" Cumsum = 0, |x, y| x + y;
+    /// The running product along an axis.
+    "tf.Cumprod" Cumprod = 1, |x, y| x * y;
+}
+
+struct Scan {
+    axis: usize,
+    reverse: bool,
+    neutral: i32,
+}
+
+impl Scan {
+    /// Doubles the length of the combined runs at each step: `n log n` work, where one window for
+    /// each element would take `n * n`.
+    fn run<'b>(
+        &self,
+        x: Expr<'b>,
+        exclusive: bool,
+        combine: fn(Expr<'b>, Expr<'b>) -> Expr<'b>,
+    ) -> Expr<'b> {
+        let start = if exclusive { self.delay(x, 1) } else { x };
+        let steps = x.dim(self.axis).next_power_of_two().ilog2();
+        (0..steps).fold(start, |runs, step| combine(self.delay(runs, 1 << step), runs))
+    }
+
+    fn delay<'b>(&self, x: Expr<'b>, distance: i64) -> Expr<'b> {
+        let mut edges = vec![(0, 0); x.rank()];
+        edges[self.axis] = if self.reverse { (-distance, distance) } else { (distance, -distance) };
+        x.pad(self.neutral, &edges)
+    }
+}
+
+op! {
+    /// The `k` largest elements along the last axis, largest first, and their indices.
+    Pure "tf.TopKV2" TopKV2(input: Real, k: Int) {
+        sorted: bool = true,
+        index_type: DType => |op| derived::element_or(op, DType::I32),
+    } -> values, indices
+}
+
+impl Rules for TopKV2 {
+    fn verify(&self) -> Result<()> {
+        self.input.expect_rank_at_least("input", 1)?;
+        self.k.expect_rank("k", 0)?;
+        let index_type = self.index_type;
+        ensure!(index_type.is_integer(), "needs an integer 'index_type', but got {index_type}");
+        if let (Some(k), Some(size)) = (self.k.int(), self.input.dim_from_end(1).get()) {
+            ensure!(to_size("k", k)? <= size, "needs 'k' to be at most {size}, but got {k}");
+        }
+        Ok(())
+    }
+
+    fn infer(&self) -> Result<[Type; 2]> {
+        let k = Dim::from(self.k.int().map(|k| to_size("k", k)).transpose()?);
+        let values = match self.input.dims() {
+            Some([outer @ .., _]) => self.input.with_dims(outer.iter().copied().chain([k]))?,
+            _ => self.input.unranked()?,
+        };
+        let indices = values.with_element(self.index_type);
+        Ok([values, indices])
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<[Expr<'b>; 2]> {
+        let (x, k) = (b.expr(&self.input), to_size("k", self.k.fixed_int("k")?)?);
+        let inputs = [x, x.positions(x.rank() - 1)];
+        let sorted = Expr::sort_together(inputs, -1, |[x, _], [y, _]| x.gt(y) | (x.is_nan() & !y.is_nan()));
+        let [values, indices] = sorted.map(|sorted| sorted.slice_axis(-1, 0..k));
+        Ok([values, indices.convert(self.index_type)])
+    }
+}

@@ -1,0 +1,86 @@
+use tenfold_hlo::Build;
+use tenfold_ir::{DType, Tensor};
+
+use crate::harness::{check, check_on, kinds, random, weight};
+
+#[test]
+fn a_scan_keeps_its_weights_packed_and_updates_in_place() {
+    let kernels = check(&[&[6, 1, 8]], |b, x| {
+        let zero = b.scalar(DType::I32, 0);
+        let start = [
+            zero,
+            weight(b, &[8, 8]),
+            b.full(DType::F32, [1, 8], 0.0),
+            b.full(DType::F32, [6, 1, 8], 0.0),
+        ];
+        let end = b.while_loop(
+            &start,
+            |s| Ok(s[0].lt(6)),
+            |s| {
+                let step = x[0].dynamic_slice(&[s[0], zero, zero], [1, 1, 8]).reshape([1, 8]);
+                let hidden = (s[2].matmul(s[1]) + step).tanh();
+                Ok(vec![
+                    s[0] + 1,
+                    s[1],
+                    hidden,
+                    s[3].dynamic_update_slice(hidden.expand_dims(0), &[s[0], zero, zero]),
+                ])
+            },
+        );
+        end.unwrap()
+    });
+    assert!(kernels.contains(&"matmul [1, 8, 8] + residual + tanh".to_owned()), "{kernels:?}");
+    assert!(!kinds(&kernels).contains(&"reference"), "{kernels:?}");
+}
+
+#[test]
+fn loop_variables_change_all_at_once() {
+    check(&[&[3, 3], &[3, 3], &[3, 3]], |b, x| {
+        let zero = b.scalar(DType::I32, 0);
+        let end = b.while_loop(
+            &[zero, x[0], x[1], x[2], x[2]],
+            |s| Ok(s[0].lt(3)),
+            |s| {
+                let updated = s[3].dynamic_update_slice(s[1].slice_axis(0, 0..1), &[s[0], zero]);
+                Ok(vec![s[0] + 1, s[2].transpose([1, 0]), s[1], updated, s[3]])
+            },
+        );
+        end.unwrap()
+    });
+}
+
+#[test]
+fn values_from_outside_outlive_nested_loops() {
+    check(&[&[40]], |b, x| {
+        let (zero, outside) = (b.scalar(DType::I32, 0), x[0].sin());
+        let end = b.while_loop(
+            &[zero, x[0]],
+            |s| Ok(s[0].lt(3)),
+            |outer| {
+                let between = outer[1].cos();
+                let inner = b.while_loop(
+                    &[zero, outer[1]],
+                    |s| Ok(s[0].lt(outer[0])),
+                    |s| {
+                        let changed =
+                            outside.dynamic_update_slice(s[1].slice_axis(0, 0..2), &[s[0]]);
+                        Ok(vec![s[0] + 1, ((s[1] + between).reverse(0) * changed).reverse(0)])
+                    },
+                )?;
+                Ok(vec![outer[0] + 1, inner[1].reverse(0) + 1.0])
+            },
+        );
+        end.unwrap()
+    });
+}
+
+#[test]
+fn branches_follow_their_index() {
+    for index in [-1, 0, 1, 2, 7] {
+        check_on(&[Tensor::scalar(index), random(&[4], 1)], |b, x| {
+            let chosen =
+                b.case(x[0], 3, |branch| Ok(vec![[x[1], x[1].exp(), -x[1]][branch]])).unwrap()[0];
+            b.if_else(x[0].gt(0), || Ok(vec![chosen * 2.0]), || Ok(vec![chosen])).unwrap()
+        });
+    }
+}

@@ -1,0 +1,8 @@
+//! Holds the back end against the interpreter, on every instruction set that this CPU has.
+
+mod control_flow;
+mod fusion;
+mod harness;
+mod movement;
+mod plans;
+mod products;

@@ -54,6 +54,7 @@ impl Engine {
         let (mut graph, results) = translate::function(self.context.isa(), &module, function)?;
         let reads = graph.count_reads(&results);
         optimize::fuse_into_products(self, &mut graph, &reads)?;
+        optimize::lengthen_short_rows(&mut graph, &reads)?;
         let arguments = function.argument_types(&module);
         Plan::new(self, graph, results, arguments, &Arc::new(module))
     }

@@ -25,6 +25,8 @@ pub enum NodeOp {
     ReduceMiddle(ReduceOp),
     /// Along the last axis of its input, which is dense along it.
     Softmax,
+    /// Folds the last axis. Inputs: `f32` values, their indices, and a scalar of each to start from.
+    Select(Selection),
     /// Copies each input to its place, in order. Together they cover the node.
     Assemble(Vec<Placement>),
     /// Copies its input with these axes reversed.
@@ -102,6 +104,16 @@ pub enum LibmOp {
     Power,
     LogPlusOne,
     ExpMinusOne,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Selection {
+    /// Whether the new value, and whether the new index, replaces the one kept so far. It is
+    /// indexed by how the kept value compares with the new (less, equal, greater, kept is NaN, new
+    /// is NaN, both are), and then by how the indices do.
+    pub takes: [[[bool; 2]; 3]; 6],
+    /// Which of the two is the node's result.
+    pub wants_index: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,6 +2,8 @@
 
 mod epilogue;
 mod loops;
+mod short_rows;
 
 pub use epilogue::fuse_into_products;
 pub use loops::{Loop, Loops, Member};
+pub use short_rows::lengthen_short_rows;

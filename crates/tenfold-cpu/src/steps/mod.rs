@@ -6,6 +6,7 @@ mod gather;
 mod interpreted;
 mod product;
 mod reduce;
+mod select;
 
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ pub fn for_node(
         }
         NodeOp::Pool { op, window } => Box::new(reduce::Pool::new(node, id, *op, *window)),
         NodeOp::ReduceMiddle(op) => Box::new(reduce::ReduceMiddle::new(node, id, *op)),
+        NodeOp::Select(selection) => Box::new(select::Select::new(graph, id, *selection)),
         NodeOp::Gather(gather) => Box::new(gather::Gather::new(graph, id, gather)),
         NodeOp::Interpreted(op) => Box::new(interpreted::Interpreted::new(graph, node, op, module)),
         _ => return Ok(copy::Copies::new(graph, id).map(|copies| Box::new(copies) as _)),

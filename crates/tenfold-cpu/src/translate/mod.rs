@@ -6,6 +6,7 @@ mod elementwise;
 mod movement;
 mod product;
 mod reduce;
+mod selection;
 
 use cranelift_entity::SecondaryMap;
 use tenfold_hlo::interpreter::captured_values;
@@ -117,7 +118,9 @@ impl Translator<'_> {
         );
         ensure!(self.module.def(op).is_some(), "{} is not a supported op", self.module.name(op));
         let inputs = self.views_of(self.module.operands(op))?;
-        if let Some(results) = self.control_flow(op, &inputs)? {
+        if let Some(results) =
+            self.control_flow(op, &inputs)?.or_else(|| self.selection(op, &inputs))
+        {
             return Ok(results);
         }
         match self.single_result(op, &inputs) {

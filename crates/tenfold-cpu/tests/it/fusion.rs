@@ -142,3 +142,19 @@ fn narrow_floats_round_after_each_op() {
         assert!(!kinds(&kernels).contains(&"reference"), "{kernels:?}");
     }
 }
+
+#[test]
+fn argmax_keeps_its_ties_and_nans() {
+    let rows =
+        vec![1.0, 3.0, 3.0, -2.0, f32::NAN, 5.0, f32::NAN, 0.0, -0.0, 0.0, f32::NEG_INFINITY, -2.0];
+    let kernels = check_on(&[Tensor::from_vec(&[3, 4], rows).unwrap()], |_, x| {
+        vec![x[0].argmax(1, DType::I64), x[0].argmin(1, DType::I32), x[0].argmax(0, DType::I32)]
+    });
+    assert_eq!(kinds(&kernels), ["select"; 3]);
+}
+
+#[test]
+fn a_few_channels_make_long_rows() {
+    let kernels = check(&[&[32, 32, 3]], |b, x| vec![(x[0] - weight(b, &[3])) * weight(b, &[3])]);
+    assert_eq!(kernels, ["loop [1, 8, 384], 2 ops"]);
+}

@@ -1,6 +1,8 @@
 //! The tf dialect, TensorFlow's file formats and their passes.
 
+pub mod formats;
 pub mod ops;
+pub mod passes;
 mod rules;
 mod specialize;
 
@@ -8,4 +10,5 @@ pub use specialize::{flops, fold, specialize, unsupported_ops};
 use tenfold_ir::Dialect;
 
 /// TensorFlow's ops, under the names and signatures that TensorFlow gives them.
-pub static DIALECT: Dialect = Dialect { families: ops::FAMILIES, ..Dialect::named("tf") };
+pub static DIALECT: Dialect =
+    Dialect { families: ops::FAMILIES, passes: passes::PASSES, ..Dialect::named("tf") };

@@ -7,7 +7,7 @@ use super::prelude::*;
 family![VarHandleOp, ReadVariableOp, ResourceGather, DisableCopyOnRead];
 
 op! {
-    /// A handle to a variable.
+    /// A handle to a variable. Importing stores the saved value in `_value`, for freezing.
     Effectful "tf.VarHandleOp" VarHandleOp() {
         container: Name = "".into(),
         shared_name: Name = "".into(),
@@ -15,6 +15,7 @@ op! {
         dtype: Type => derived::held_element,
         shape: Shape => derived::held_shape,
         allowed_devices: List<Name> = List::default(),
+        frozen "_value": Option<Elements>,
     } -> resource
 }
 

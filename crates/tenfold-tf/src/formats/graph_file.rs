@@ -1,0 +1,62 @@
+//! A file's main graph, and its library of functions, which are decoded when they are needed.
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+use tenfold_ir::{Context, Location, Name, Result, error};
+use tenfold_tensor::Buffer;
+
+use super::graph::Graph;
+use super::proto::{self, FunctionDef, FunctionHeader, GraphDef, NodeDef};
+
+pub struct GraphFile {
+    /// The file's name, for messages.
+    pub name: Name,
+    pub bytes: Buffer,
+    pub nodes: Vec<NodeDef>,
+    /// The version of the graph format that the writer had.
+    pub producer: i32,
+    functions: FxHashMap<String, Bytes>,
+}
+
+impl GraphFile {
+    /// Reads `graph`, a part of the file `bytes`.
+    pub fn read(name: Name, bytes: Buffer, graph: &Bytes) -> Result<GraphFile> {
+        let location = Location::file(name.clone());
+        let graph: GraphDef = proto::decode(graph, "a GraphDef").at(&location)?;
+        let mut functions = FxHashMap::default();
+        for function in graph.library.unwrap_or_default().functions {
+            let header: FunctionHeader = proto::decode(&function, "a function").at(&location)?;
+            functions.insert(header.signature.unwrap_or_default().name, function);
+        }
+        let producer = graph.versions.unwrap_or_default().producer;
+        Ok(GraphFile { name, bytes, nodes: graph.nodes, producer, functions })
+    }
+
+    pub fn location(&self) -> Location {
+        Location::file(self.name.clone())
+    }
+
+    pub fn main_graph(&self) -> Result<Graph<'_>> {
+        Graph::main(&self.name, &self.nodes)
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        self.functions.contains_key(name)
+    }
+
+    pub fn function(&self, name: &str) -> Result<FunctionDef> {
+        let bytes = self.functions.get(name);
+        let bytes =
+            bytes.ok_or_else(|| error!("the function {name} is not in the file's library"))?;
+        proto::decode(bytes, "a function").at(&Location::node(
+            self.name.clone(),
+            name.into(),
+            Name::default(),
+        ))
+    }
+
+    /// Gives the pages that reading has touched back to the system.
+    pub fn release(&self) {
+        self.bytes.release(0..self.bytes.len());
+    }
+}

@@ -1,0 +1,56 @@
+//! Imports SavedModels and GraphDefs as modules of `tf` ops.
+//!
+//! Tensors share the bytes of the files that they come from. Only the nodes and functions that
+//! the outputs need are imported, and ops that the dialect lacks become unknown ops.
+
+mod attribute;
+mod checkpoint;
+mod folder;
+mod graph;
+mod graph_def;
+mod graph_file;
+mod import;
+mod node;
+mod objects;
+mod proto;
+mod restore;
+mod saved_model;
+mod tensor;
+
+use tenfold_ir::func::Function;
+use tenfold_ir::{Error, Module, Tensor, Type};
+
+pub use folder::Folder;
+pub use graph_def::{import_graph_def, is_graph_def};
+pub use saved_model::{SAVED_MODEL_FILE, SavedModel, is_saved_model};
+
+/// A named input or output.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Port {
+    pub name: String,
+    pub ty: Type,
+    /// The value of an input that the caller leaves out.
+    pub default: Option<Tensor>,
+}
+
+/// A module whose one public function has these inputs and outputs.
+pub struct Imported {
+    pub module: Module,
+    pub function: Function,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub warnings: Vec<Error>,
+}
+
+/// Adds the one of `names` that `wrong` most resembles as help, if any is close.
+pub fn suggest<'a>(error: Error, wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Error {
+    const CLOSE: f64 = 0.8;
+    // Comparing takes the product of the lengths.
+    let shorten = |name: &str| name.chars().take(256).collect::<String>().to_lowercase();
+    let wrong = shorten(wrong);
+    let scored = names.into_iter().map(|name| (strsim::jaro_winkler(&wrong, &shorten(name)), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, name)) if score >= CLOSE => error.help(format!("did you mean '{name}'?")),
+        _ => error,
+    }
+}

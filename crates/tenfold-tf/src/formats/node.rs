@@ -1,0 +1,224 @@
+//! Imports one node as an op.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+use tenfold_ir::{
+    Attribute, Attributes, Declared, Elements, List, Name, NewOp, OpDef, OpName, Result, Symbol,
+    Tensor, Type, TypeKind, Value, Values, ensure, error,
+};
+
+use super::graph::Output;
+use super::import::{Importer, Scope};
+use super::proto::NodeDef;
+use super::{attribute, tensor};
+use crate::ops;
+
+/// The type of what an unknown op gives, and of all that is computed from it.
+static UNKNOWN: LazyLock<Type> =
+    LazyLock::new(|| Type::unranked(Type::new(TypeKind::Opaque("!tf_type.unknown".into()))));
+
+/// The op that a node's `op` field names.
+pub fn definition(op: &str) -> Option<&'static OpDef> {
+    static OPS: LazyLock<FxHashMap<&str, &OpDef>> = LazyLock::new(|| {
+        crate::DIALECT.ops().filter_map(|def| Some((def.name.strip_prefix("tf.")?, def))).collect()
+    });
+    OPS.get(op).copied()
+}
+
+pub fn is_placeholder(node: &NodeDef) -> bool {
+    matches!(node.op.as_str(), "Placeholder" | "PlaceholderV2")
+}
+
+/// The values of a node's outputs.
+pub enum Results<'a> {
+    None,
+    Typed(&'static OpDef, Values),
+    Named(Vec<(String, Value)>),
+    /// Nothing tells which outputs there are, so there is a value for each that is used.
+    Untyped(FxHashMap<Output<'a>, Value>),
+}
+
+impl Results<'_> {
+    pub fn get(&self, output: Output) -> Option<Value> {
+        match self {
+            Results::None => None,
+            Results::Named(values) => match output.port {
+                "" => values.get(output.index),
+                port => values.iter().find(|(name, _)| name == port),
+            }
+            .map(|&(_, value)| value),
+            Results::Untyped(values) => values.get(&output).copied(),
+            Results::Typed(def, values) if output.port.is_empty() || def.results.len() == 1 => {
+                values.get(output.index).copied()
+            }
+            Results::Typed(def, values) => {
+                let lists = def.results.iter().filter(|port| port.variadic).count();
+                let each = values.len().saturating_sub(def.results.len() - lists) / lists.max(1);
+                let mut rest = &values[..];
+                def.results.iter().find_map(|port| {
+                    let group = rest.split_off(..if port.variadic { each } else { 1 })?;
+                    group.get(output.index).copied().filter(|_| port.name == output.port)
+                })
+            }
+        }
+    }
+}
+
+impl Importer<'_> {
+    pub fn node<'a>(&mut self, scope: &Scope<'_, 'a>, index: usize) -> Result<Results<'a>> {
+        let node = &scope.graph.nodes[index];
+        let mut operands = Values::new();
+        for edge in scope.graph.operands(index) {
+            let edge = edge?;
+            if !scope.graph.is_back_edge(edge) {
+                operands.push(scope.value(edge)?);
+            }
+        }
+        if let Some(element) = self.unreadable_constant(node) {
+            let name = OpName::unknown(format!("tf.Const of {element}"));
+            return self.untyped(scope, index, name, &operands);
+        }
+        let is_typed = operands.iter().all(|&operand| *self.b.module().ty(operand) != *UNKNOWN);
+        match (node.op.as_str(), definition(&node.op)) {
+            ("NoOp", _) => Ok(Results::None),
+            _ if is_placeholder(node) => {
+                Err(error!("the outputs need this placeholder, but it is not an input"))
+            }
+            ("Variable" | "VariableV2", _) => {
+                let constant =
+                    NewOp::new::<ops::Const>(&[]).attribute("value", self.variable(node)?);
+                Ok(Results::Typed(constant.def, self.b.build(constant)?))
+            }
+            (_, Some(def)) if is_typed => self.typed(node, def, &operands),
+            (_, Some(def)) => self.untyped(scope, index, def.into(), &operands),
+            (name, None) if self.file.has_function(name) => self.direct_call(name, &operands),
+            (name, None) => {
+                self.untyped(scope, index, OpName::unknown(format!("tf.{name}")), &operands)
+            }
+        }
+    }
+
+    fn typed<'a>(
+        &mut self,
+        node: &NodeDef,
+        def: &'static OpDef,
+        operands: &[Value],
+    ) -> Result<Results<'a>> {
+        let mut op = NewOp::of(def, operands);
+        let mut undeclared = Vec::new();
+        for entry in node.attributes.iter().filter(|entry| !entry.name.starts_with('_')) {
+            let value = attribute::read(entry, &self.file.bytes);
+            match def.attribute(&entry.name) {
+                Some(declared) => {
+                    let value =
+                        value.map_err(|error| error.about(format_args!("{}:", def.name)))?;
+                    self.require_functions(&value)?;
+                    op = op.attribute(declared.name, value);
+                }
+                None => undeclared.push((&entry.name, value.ok())),
+            }
+        }
+        if def == ops::VarHandleOp::def() {
+            op = op.attribute("_value", self.variable(node)?);
+        }
+        let results = self.b.build(op)?;
+        for (name, value) in undeclared {
+            if !value.is_some_and(|value| self.is_implied(name, &value, [operands, &results])) {
+                self.warnings.entry((def.name.into(), name.into())).or_insert_with(|| {
+                    error!("{} has the unknown attribute '{name}', which is ignored", def.name)
+                        .at(&self.b.location())
+                });
+            }
+        }
+        Ok(Results::Typed(def, results))
+    }
+
+    /// Whether an attribute only repeats the number or element types of an op's values.
+    fn is_implied(&self, name: &str, value: &Attribute, values: [&[Value]; 2]) -> bool {
+        let module = self.b.module();
+        let mut elements = values.into_iter().flatten().map(|&value| module.ty(value).element());
+        match value {
+            Attribute::Int(..) => name == "N",
+            Attribute::Type(ty) => elements.any(|element| element.is_compatible(ty)),
+            Attribute::Array(items) => {
+                name.starts_with('T') && items.iter().all(|item| item.to::<Type>().is_some())
+            }
+            _ => false,
+        }
+    }
+
+    /// Makes an op that cannot be verified, so that all unsupported ops can be listed at once.
+    fn untyped<'a>(
+        &mut self,
+        scope: &Scope<'_, 'a>,
+        index: usize,
+        name: OpName,
+        operands: &[Value],
+    ) -> Result<Results<'a>> {
+        let entries = scope.graph.nodes[index].attributes.iter();
+        let attributes: Attributes = entries
+            .filter(|entry| !entry.name.starts_with('_'))
+            .filter_map(|entry| {
+                Some((Name::new(&entry.name), attribute::read(entry, &self.file.bytes).ok()?))
+            })
+            .collect();
+        attributes.iter().try_for_each(|(_, value)| self.require_functions(value))?;
+        let used = scope.used_outputs(index);
+        let types = vec![UNKNOWN.clone(); used.len()];
+        let mut module = self.b.module_mut();
+        let op = module.create_op(name, operands, &types, attributes, &[], self.b.location());
+        module.insert(op, self.b.position());
+        Ok(Results::Untyped(used.iter().copied().zip(module.results(op).iter().copied()).collect()))
+    }
+
+    /// TensorFlow 1 calls a function by using its name as an op.
+    fn direct_call<'a>(&mut self, name: &str, operands: &[Value]) -> Result<Results<'a>> {
+        self.require_function(&name.into())?;
+        let outputs = self.file.function(name)?.signature.outputs;
+        let elements = outputs.iter().map(|output| tensor::element_type(output.dtype));
+        let call = NewOp::new::<ops::StatefulPartitionedCall>(operands)
+            .attribute("f", Symbol(name.into()))
+            .attribute("Tout", List(elements.collect::<Result<_>>()?));
+        Ok(Results::Named(
+            outputs.into_iter().map(|output| output.name).zip(self.b.build(call)?).collect(),
+        ))
+    }
+
+    fn require_functions(&mut self, value: &Attribute) -> Result<()> {
+        match value {
+            Attribute::Symbol(Symbol(name)) if !name.is_empty() => self.require_function(name),
+            Attribute::Array(items) => {
+                items.iter().try_for_each(|item| self.require_functions(item))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The element type of a constant that no [`Tensor`] can hold.
+    fn unreadable_constant(&self, node: &NodeDef) -> Option<Type> {
+        let node = Some(node).filter(|node| node.op == "Const")?;
+        let element: Type = attribute::require(node, "dtype", &self.file.bytes).ok()?;
+        element.dtype().is_none().then_some(element)
+    }
+
+    /// The saved value of the variable `node`.
+    fn variable(&self, node: &NodeDef) -> Result<Elements> {
+        let value: Tensor = self.variables.get(&node.name).cloned().ok_or_else(|| {
+            error!("the variable '{}' has no saved value", node.name)
+                .help("a GraphDef holds no variables: freeze it, or export a SavedModel")
+        })??;
+        let bytes = &self.file.bytes;
+        let shape = attribute::require(node, "shape", bytes)?;
+        let declared = Type::tensor(shape, attribute::require::<Type>(node, "dtype", bytes)?);
+        // The oldest kind of variable writes an unknown shape as that of a scalar.
+        let is_unknown = node.op == "Variable" && declared.shape().rank() == Some(0);
+        let found = Type::of(&value);
+        ensure!(
+            declared.is_compatible(&found) || (is_unknown && declared.dtype() == found.dtype()),
+            "the variable '{}' is a {declared}, but the checkpoint holds a {found}",
+            node.name
+        );
+        Ok(value.into())
+    }
+}

@@ -1,0 +1,143 @@
+//! Gives signatures to a SavedModel that was saved without any: one for each function of its
+//! root object. The main graph gets the nodes that TensorFlow would have written for them.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use tenfold_ir::{Result, ensure, error};
+
+use super::checkpoint::Checkpoint;
+use super::graph_file::GraphFile;
+use super::proto::{
+    self, AttrKind, AttrList, CheckpointObjects, FunctionReference, NodeDef, ObjectGraph,
+    SignatureDef, Structure, TensorInfo, TensorSpec,
+};
+use super::restore::Restored;
+
+const OBJECTS_KEY: &[u8] = b"_CHECKPOINTABLE_OBJECT_GRAPH";
+
+/// The signatures by name. A function that was traced several times has one for each trace.
+/// Functions that capture tables or take composite tensors are left out.
+pub fn signatures(
+    file: &mut GraphFile,
+    object_graph: &Bytes,
+    checkpoint: Option<&Checkpoint>,
+    restored: &Restored,
+) -> Result<BTreeMap<String, SignatureDef>> {
+    let graph: ObjectGraph = proto::decode(object_graph, "an object graph")?;
+    let saved = checkpoint
+        .filter(|_| !graph.objects.is_empty())
+        .map(saved_objects)
+        .transpose()?
+        .unwrap_or_default();
+    let node_of = |object: u32| -> Option<String> {
+        let constant = graph.objects.get(object as usize)?.constant.as_ref();
+        constant.map(|constant| constant.node.clone()).or_else(|| {
+            let tensors = &saved.objects.get(object as usize)?.tensors;
+            let value = tensors.iter().find(|tensor| tensor.role == "VARIABLE_VALUE")?;
+            restored.node_by_key.get(&value.checkpoint_key[..]).cloned()
+        })
+    };
+    let mut signatures = BTreeMap::new();
+    for child in graph.objects.iter().take(1).flat_map(|root| &root.children) {
+        let object = graph.objects.get(child.object as usize);
+        let function = object
+            .and_then(|object| object.function.as_ref().or(object.concrete_function.as_ref()));
+        let traces = function.map_or(&[][..], |function| &function.traces);
+        for (index, callee) in traces.iter().enumerate() {
+            let name = if traces.len() == 1 {
+                child.name.clone()
+            } else {
+                format!("{}_{index}", child.name)
+            };
+            let Some(trace) = graph.traces.get(callee).filter(|_| !signatures.contains_key(&name))
+            else {
+                continue;
+            };
+            let Some(captures) = trace.captures.iter().map(|&object| node_of(object)).collect()
+            else {
+                continue;
+            };
+            let call = Call {
+                callee,
+                inputs: tensors(&trace.inputs),
+                outputs: tensors(&trace.outputs),
+                captures,
+            };
+            if let Ok(signature) = call.add_to(file, &name) {
+                signatures.insert(name, signature);
+            }
+        }
+    }
+    Ok(signatures)
+}
+
+fn saved_objects(checkpoint: &Checkpoint) -> Result<CheckpointObjects> {
+    let tensor = checkpoint.tensor(OBJECTS_KEY, "")?;
+    let bytes = tensor.as_strings()?.first().cloned().unwrap_or_default();
+    proto::decode(&bytes.into(), "the checkpoint's object graph")
+}
+
+/// A tensor in a nest, with the key of the innermost dictionary that holds it.
+type Leaf<'a> = (Option<&'a str>, &'a TensorSpec);
+
+/// The tensors of a nest, in the order of a function's arguments or results.
+fn tensors(nest: &Structure) -> Vec<Leaf<'_>> {
+    let (mut leaves, mut pending) = (Vec::new(), vec![(None, nest)]);
+    while let Some((key, nest)) = pending.pop() {
+        leaves.extend(nest.tensor.iter().map(|spec| (key, spec)));
+        let items = nest.list.iter().chain(&nest.tuple).flat_map(|sequence| &sequence.items);
+        pending.extend(items.rev().map(|item| (None, item)));
+        let entries = nest.dictionary.iter().flat_map(|dictionary| &dictionary.fields);
+        let fields = nest.named_tuple.iter().flat_map(|tuple| &tuple.fields);
+        let named = entries.chain(fields.map(|field| (&field.name, &field.value)));
+        pending.extend(named.rev().map(|(name, value)| (Some(name.as_str()), value)));
+    }
+    leaves
+}
+
+struct Call<'a> {
+    callee: &'a str,
+    inputs: Vec<Leaf<'a>>,
+    outputs: Vec<Leaf<'a>>,
+    captures: Vec<String>,
+}
+
+impl Call<'_> {
+    fn add_to(self, file: &mut GraphFile, name: &str) -> Result<SignatureDef> {
+        let declared = file.function(self.callee)?.signature;
+        let counts = (self.inputs.len() + self.captures.len(), self.outputs.len());
+        ensure!(counts == (declared.inputs.len(), declared.outputs.len()), "has composite tensors");
+        // No name of TensorFlow's has a space.
+        let call = format!("call {name}");
+        let info = |tensor, spec: &TensorSpec| TensorInfo {
+            tensor,
+            dtype: spec.dtype,
+            shape: spec.shape.clone(),
+        };
+        let (mut signature, mut nodes) = (SignatureDef::default(), Vec::new());
+        for (&(key, spec), argument) in self.inputs.iter().zip(&declared.inputs) {
+            let stated = [key, Some(&spec.name)].into_iter().flatten();
+            let mut free = stated
+                .chain([&*argument.name])
+                .filter(|name| !name.is_empty() && !signature.inputs.contains_key(*name));
+            let input = free.next().ok_or_else(|| error!("has two inputs of one name"))?;
+            let placeholder = format!("{call} input {}", nodes.len());
+            nodes.push(NodeDef::new(&placeholder, "Placeholder", []));
+            signature.inputs.insert(input.into(), info(placeholder, spec));
+        }
+        for (index, &(key, spec)) in self.outputs.iter().enumerate() {
+            let key = key.filter(|&key| !signature.outputs.contains_key(key));
+            let output = key.map_or_else(|| format!("output_{index}"), String::from);
+            signature.outputs.insert(output, info(format!("{call}:{index}"), spec));
+        }
+        let operands: Vec<String> =
+            nodes.iter().map(|node| node.name.clone()).chain(self.captures).collect();
+        let types = declared.outputs.iter().map(|output| output.dtype).collect();
+        let call = NodeDef::new(&call, "StatefulPartitionedCall", operands)
+            .with("f", AttrKind::Function(FunctionReference { name: self.callee.into() }))
+            .with("Tout", AttrKind::List(AttrList { types, ..AttrList::default() }.into()));
+        file.nodes.extend(nodes.into_iter().chain([call]));
+        Ok(signature)
+    }
+}

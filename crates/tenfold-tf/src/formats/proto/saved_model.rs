@@ -1,0 +1,66 @@
+//! The contents of `saved_model.pb`.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::TensorShape;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SavedModelProto {
+    #[prost(int64, tag = "1")]
+    pub schema_version: i64,
+    #[prost(message, repeated, tag = "2")]
+    pub meta_graphs: Vec<MetaGraph>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct MetaGraph {
+    #[prost(message, required, tag = "1")]
+    pub info: MetaInfo,
+    /// A [`GraphDef`](super::GraphDef).
+    #[prost(bytes = "bytes", tag = "2")]
+    pub graph: Bytes,
+    #[prost(message, optional, tag = "3")]
+    pub saver: Option<Saver>,
+    #[prost(btree_map = "string, message", tag = "5")]
+    pub signatures: BTreeMap<String, SignatureDef>,
+    /// An [`ObjectGraph`](super::ObjectGraph).
+    #[prost(bytes = "bytes", tag = "7")]
+    pub object_graph: Bytes,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct MetaInfo {
+    #[prost(string, repeated, tag = "4")]
+    pub tags: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Saver {
+    #[prost(string, tag = "3")]
+    pub restore_node: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SignatureDef {
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub inputs: BTreeMap<String, TensorInfo>,
+    #[prost(btree_map = "string, message", tag = "2")]
+    pub outputs: BTreeMap<String, TensorInfo>,
+    /// Values for the inputs that a caller leaves out.
+    #[prost(btree_map = "string, message", tag = "4")]
+    pub defaults: BTreeMap<String, super::TensorProto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TensorInfo {
+    /// Empty for a sparse or composite tensor.
+    #[prost(string, tag = "1")]
+    pub tensor: String,
+    #[prost(int32, tag = "2")]
+    pub dtype: i32,
+    #[prost(message, optional, tag = "3")]
+    pub shape: Option<TensorShape>,
+}

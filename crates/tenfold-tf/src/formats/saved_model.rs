@@ -1,0 +1,159 @@
+//! Opens SavedModels, and imports their signatures one at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use tenfold_ir::{Context, Location, Result, Shape, Type, ensure, error};
+
+use super::checkpoint::Checkpoint;
+use super::graph::{Edge, Graph, Output};
+use super::graph_file::GraphFile;
+use super::import::{Request, import};
+use super::proto::{self, MetaGraph, SavedModelProto, SignatureDef, TensorInfo};
+use super::restore::{self, Restored, Variables};
+use super::{Folder, Imported, Port, objects, suggest, tensor};
+
+pub const SAVED_MODEL_FILE: &str = "saved_model.pb";
+const CHECKPOINT: &str = "variables/variables";
+
+/// Whether `bytes` begin as `saved_model.pb` does: with the schema's version and a meta graph.
+pub fn is_saved_model(bytes: &[u8]) -> bool {
+    bytes.starts_with(&[0x08, 1, 0x12])
+}
+
+/// One meta graph of a SavedModel, with the values of its variables.
+pub struct SavedModel {
+    file: GraphFile,
+    signatures: BTreeMap<String, SignatureDef>,
+    variables: Variables,
+}
+
+impl SavedModel {
+    /// Opens the meta graph that has just these tags; without any, the only one or else the one
+    /// for serving. The variables' checksums are computed on at most `threads` threads.
+    pub fn open(folder: &Folder, tags: Option<&[String]>, threads: usize) -> Result<SavedModel> {
+        let name = folder.name_of(SAVED_MODEL_FILE);
+        let location = Location::file(name.clone());
+        let bytes = folder.read(SAVED_MODEL_FILE, "a SavedModel")?;
+        let model: SavedModelProto =
+            proto::decode(&Bytes::from_owner(bytes.clone()), "a SavedModel").at(&location)?;
+        let mut meta = choose(model.meta_graphs, tags).at(&location)?;
+        let mut file = GraphFile::read(name, bytes, &meta.graph)?;
+        // These name the nodes that fill tables and that train.
+        meta.signatures.retain(|name, _| !name.starts_with("__saved_model_"));
+
+        let has_variables = file
+            .nodes
+            .iter()
+            .any(|node| matches!(node.op.as_str(), "VarHandleOp" | "Variable" | "VariableV2"));
+        let (mut checkpoint, mut restored) = (None, Restored::default());
+        if let Some(saver) = meta.saver.filter(|_| has_variables) {
+            let checkpoint = checkpoint.insert(Checkpoint::open(folder, CHECKPOINT)?);
+            checkpoint.verify(threads)?;
+            restored = restore::variables(&file, &saver.restore_node, checkpoint)?;
+        }
+        let mut signatures = meta.signatures;
+        if signatures.is_empty() {
+            signatures =
+                objects::signatures(&mut file, &meta.object_graph, checkpoint.as_ref(), &restored)
+                    .at(&location)?;
+        }
+        file.release();
+        Ok(SavedModel { file, signatures, variables: restored.variables })
+    }
+
+    pub fn location(&self) -> Location {
+        self.file.location()
+    }
+
+    /// The signatures' names, sorted.
+    pub fn signatures(&self) -> impl Iterator<Item = &str> {
+        self.signatures.keys().map(String::as_str)
+    }
+
+    fn signature(&self, name: &str) -> Result<&SignatureDef> {
+        self.signatures.get(name).ok_or_else(|| error!("there is no signature '{name}'"))
+    }
+
+    /// The inputs and the outputs that a signature declares, each sorted by name.
+    pub fn interface(&self, signature: &str) -> Result<(Vec<Port>, Vec<Port>)> {
+        let signature = self.signature(signature)?;
+        let port = |(name, info): (&String, &TensorInfo)| {
+            let shape = info.shape.as_ref().map_or(Ok(Shape::UNRANKED), tensor::shape)?;
+            ensure!(
+                !info.tensor.is_empty(),
+                "'{name}' is sparse or ragged, which is not supported"
+            );
+            let ty = Type::tensor(shape, tensor::element_type(info.dtype)?);
+            Ok(Port { name: name.clone(), ty, default: None })
+        };
+        let input = |entry @ (name, _): (&String, &TensorInfo)| {
+            let default = signature.defaults.get(name).cloned();
+            let default = default.map(|proto| tensor::elements(proto, &self.file.bytes)?.tensor());
+            Ok(Port { default: default.transpose()?, ..port(entry)? })
+        };
+        let inputs: Result<Vec<Port>> = signature.inputs.iter().map(input).collect();
+        let outputs: Result<Vec<Port>> = signature.outputs.iter().map(port).collect();
+        inputs.and_then(|inputs| Ok((inputs, outputs?))).at(&self.location())
+    }
+
+    /// Imports a signature. If there are `fetches`, they are the outputs, each one of the
+    /// signature's or a tensor of the graph, and the inputs are those that they need.
+    pub fn import(&self, signature: &str, fetches: &[String]) -> Result<Imported> {
+        let graph = self.file.main_graph()?;
+        let request = self.request(&graph, signature, fetches).at(&self.location())?;
+        let imported = import(&self.file, &graph, &self.variables, request);
+        self.file.release();
+        imported
+    }
+
+    fn request<'a>(
+        &self,
+        graph: &Graph<'a>,
+        name: &str,
+        fetches: &[String],
+    ) -> Result<Request<'a>> {
+        let (signature, (inputs, outputs)) = (self.signature(name)?, self.interface(name)?);
+        let mut feeds = Vec::new();
+        for (port, info) in inputs.into_iter().zip(signature.inputs.values()) {
+            feeds.push((port, graph.output(&info.tensor)?));
+        }
+        let fetch = |name: &String| match signature.outputs.get(name) {
+            Some(info) => Ok((name.clone(), graph.output(&info.tensor)?)),
+            None => graph.output(name).map(|output| (name.clone(), output)).map_err(|error| {
+                suggest(error, name, signature.outputs.keys().map(String::as_str))
+            }),
+        };
+        if fetches.is_empty() {
+            let fetches = outputs.iter().map(|port| fetch(&port.name)).collect::<Result<_>>()?;
+            return Ok(Request { feeds, fetches });
+        }
+        let fetches: Vec<(String, Output)> = fetches.iter().map(fetch).collect::<Result<_>>()?;
+        let roots: Vec<usize> = fetches.iter().map(|(_, output)| output.node).collect();
+        let needed: BTreeSet<usize> = graph.order(&roots, |_: Edge| false)?.into_iter().collect();
+        feeds.retain(|(_, output)| needed.contains(&output.node));
+        Ok(Request { feeds, fetches })
+    }
+}
+
+fn choose(mut graphs: Vec<MetaGraph>, tags: Option<&[String]>) -> Result<MetaGraph> {
+    ensure!(!graphs.is_empty(), "expected a SavedModel, but the file holds no graph");
+    let wanted: BTreeSet<&str> = match tags {
+        Some(tags) => tags.iter().map(String::as_str).collect(),
+        None if graphs.len() == 1 => return Ok(graphs.remove(0)),
+        None => ["serve"].into(),
+    };
+    let tags_of = |graph: &MetaGraph| graph.info.tags.iter().cloned().collect::<BTreeSet<_>>();
+    match graphs.iter().position(|graph| tags_of(graph).iter().eq(&wanted)) {
+        Some(index) => Ok(graphs.swap_remove(index)),
+        None => {
+            let present: Vec<String> =
+                graphs.iter().map(|graph| format!("'{}'", graph.info.tags.join(","))).collect();
+            Err(error!(
+                "expected a graph with the tags '{}', but found {}",
+                Vec::from_iter(wanted).join(","),
+                present.join(" and ")
+            ))
+        }
+    }
+}

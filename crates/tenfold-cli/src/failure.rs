@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Failure {
     /// A bad model or input, a failed check or a difference.
     Error(String),
@@ -51,6 +51,12 @@ impl From<io::Error> for Failure {
 
 impl From<tenfold_ir::Error> for Failure {
     fn from(error: tenfold_ir::Error) -> Failure {
+        Failure::new(error.to_string())
+    }
+}
+
+impl From<tenfold::Error> for Failure {
+    fn from(error: tenfold::Error) -> Failure {
         Failure::new(error.to_string())
     }
 }

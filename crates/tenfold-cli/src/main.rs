@@ -1,7 +1,13 @@
 //! The `tenfold` command.
 
+mod atomic_file;
 mod commands;
 mod failure;
+mod inputs;
+mod model_flags;
+mod numpy;
+mod outputs;
+mod profile;
 
 use std::process::ExitCode;
 

@@ -2,12 +2,39 @@
 
 use std::sync::LazyLock;
 
-use tenfold_ir::{Dialect, Registry};
-
-static DIALECTS: &[&Dialect] = &[];
+pub use tenfold_cpu::StepTime;
+use tenfold_ir::Registry;
 
 /// Every dialect and pass.
 pub fn registry() -> &'static Registry {
-    static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry::new(DIALECTS.iter().copied()));
+    static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+        Registry::new(tenfold_hlo::DIALECTS.iter().copied().chain([&tenfold_tf::DIALECT]))
+    });
     &REGISTRY
+}
+
+/// Runs `signature` once, and times each step of its plan.
+pub fn profile(
+    signature: &crate::Signature,
+    inputs: &[(String, crate::Tensor)],
+) -> crate::Result<Vec<StepTime>> {
+    signature.with_plan(
+        inputs.iter().map(|(name, tensor)| (name, tensor)),
+        crate::backend::Plan::profile,
+    )
+}
+
+/// The tensor behind a public one.
+pub fn inner(tensor: &crate::Tensor) -> &tenfold_tensor::Tensor {
+    &tensor.0
+}
+
+/// A tensor in its public form.
+pub fn public(tensor: tenfold_tensor::Tensor) -> crate::Tensor {
+    crate::Tensor(tensor)
+}
+
+/// The type of an input or output.
+pub fn type_of(spec: &crate::TensorSpec) -> &tenfold_ir::Type {
+    &spec.ty
 }

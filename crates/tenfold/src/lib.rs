@@ -1,4 +1,47 @@
-//! Runs TensorFlow and StableHLO models.
+//! Runs TensorFlow and StableHLO models, without TensorFlow.
+//!
+//! ```
+//! use tenfold::{Model, Tensor};
+//!
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+//! let model = Model::load("examples/digits/saved_model")?;
+//!
+//! // A vertical stroke, in a batch of one image.
+//! let pixels = (0..28 * 28).map(|at| if (13..16).contains(&(at % 28)) { 255.0_f32 } else { 0.0 });
+//! let image = Tensor::from_vec(&[1, 28, 28, 1], pixels.collect())?;
+//!
+//! let outputs = model.run([("image", &image)])?;
+//! assert_eq!(outputs["digit"].as_slice::<i64>()?, [1]);
+//! # Ok::<(), tenfold::Error>(())
+//! ```
+//!
+//! A [`Model`] has one or more [`Signature`]s. The first call with new input shapes compiles a
+//! plan for them; later calls reuse it. Any number of threads may call one model at once.
 
+#![warn(missing_docs)]
+
+mod backend;
+mod error;
+mod formats;
+mod inputs;
 #[doc(hidden)]
 pub mod internal;
+mod model;
+mod options;
+mod outputs;
+mod plan_cache;
+mod report;
+mod signature;
+mod spec;
+mod tensor;
+
+pub use error::{Error, ErrorKind, Result};
+pub use formats::Format;
+pub use model::Model;
+pub use options::{Backend, Options};
+pub use outputs::Outputs;
+pub use report::{Report, UnsupportedOp};
+pub use signature::Signature;
+pub use spec::TensorSpec;
+pub use tenfold_tensor::{Complex32, Complex64, bf16, f16};
+pub use tensor::{DType, Element, Tensor};

@@ -1,0 +1,106 @@
+//! Inputs as nested JSON arrays, alone or in an object that names them.
+
+use serde_json::{Map, Value};
+use tenfold_ir::{DType, Result, Tensor, bail, ensure, error};
+
+use super::Target;
+use super::cell::Cells;
+
+pub(super) fn parse(text: &str) -> Result<Value> {
+    serde_json::from_str(text).map_err(|cause| {
+        let error = error!("the JSON is malformed: {cause}");
+        let has_bare_word = text.contains("NaN") || text.contains("Infinity");
+        if has_bare_word { error.help("write NaN and Infinity in quotes") } else { error }
+    })
+}
+
+/// The inputs in `value`, with their names if it has any. A request for TensorFlow Serving, with
+/// `inputs` or `instances`, is read as one.
+pub(super) fn split(
+    value: Value,
+    is_input: impl Fn(&str) -> bool,
+) -> Result<Vec<(Option<String>, Value)>> {
+    let mut value = value;
+    for key in ["inputs", "instances"] {
+        if let Some(inner) = value.get_mut(key).filter(|inner| !is_input(key) || inner.is_object())
+        {
+            value = inner.take();
+            break;
+        }
+    }
+    let named = match value {
+        Value::Object(named) => named,
+        Value::Array(rows) if rows.first().is_some_and(Value::is_object) => columns(rows)?,
+        unnamed => return Ok(vec![(None, unnamed)]),
+    };
+    Ok(named.into_iter().map(|(name, value)| (Some(name), value)).collect())
+}
+
+/// Turns an object for each example into a batch for each name.
+fn columns(rows: Vec<Value>) -> Result<Map<String, Value>> {
+    let mut columns = Map::new();
+    for (index, row) in rows.into_iter().enumerate() {
+        let Value::Object(row) = row else { bail!("expected an object at [{index}], as at [0]") };
+        let same_keys =
+            row.len() == columns.len() && row.keys().all(|key| columns.contains_key(key));
+        ensure!(index == 0 || same_keys, "the object at [{index}] has other keys than that at [0]");
+        for (name, value) in row {
+            let column = columns.entry(name).or_insert(Value::Array(vec![]));
+            if let Value::Array(column) = column {
+                column.push(value);
+            }
+        }
+    }
+    Ok(columns)
+}
+
+pub(super) fn read(value: &Value, target: &Target) -> Result<Tensor> {
+    let value = value.get(target.name).unwrap_or(value);
+    let firsts = std::iter::successors(value.as_array(), |items| items.first()?.as_array());
+    let dims: Vec<usize> = firsts.map(Vec::len).collect();
+    let mut cells = Cells::new(target);
+    collect(value, &dims, &mut Vec::new(), &mut cells, target.dtype)?;
+    target.batched(cells.finish(&dims)?)
+}
+
+/// The recursion is as deep as `dims` is long, which the parser limits.
+fn collect(
+    value: &Value,
+    dims: &[usize],
+    path: &mut Vec<usize>,
+    cells: &mut Cells,
+    dtype: DType,
+) -> Result<()> {
+    let place =
+        |path: &[usize]| if path.is_empty() { "the top".into() } else { format!("{path:?}") };
+    match (value, dims) {
+        (Value::Array(items), [size, inner @ ..]) if items.len() == *size => {
+            for (index, item) in items.iter().enumerate() {
+                path.push(index);
+                collect(item, inner, path, cells, dtype)?;
+                path.pop();
+            }
+            Ok(())
+        }
+        (_, [size, ..]) => {
+            bail!(
+                "the arrays are ragged: expected {size} items at {}, but found {}",
+                place(path),
+                describe(value)
+            )
+        }
+        (Value::String(text), []) => cells.push(text, || place(path)),
+        (Value::Number(_) | Value::Bool(_), []) if dtype != DType::String => {
+            cells.push(&value.to_string(), || place(path))
+        }
+        _ => Err(cells.refuse(&describe(value), &place(path))),
+    }
+}
+
+fn describe(value: &Value) -> String {
+    match value {
+        Value::Array(items) => format!("an array of {}", items.len()),
+        Value::Object(_) => "an object".into(),
+        other => format!("{:.40}", other.to_string()),
+    }
+}

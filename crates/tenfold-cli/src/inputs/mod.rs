@@ -1,0 +1,257 @@
+//! Reads input files, each recognised by its content, into the tensors that a signature takes.
+
+mod cell;
+mod convert;
+mod csv;
+mod generate;
+mod image;
+mod json;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use tenfold::internal::{public, type_of};
+use tenfold::{Signature, TensorSpec};
+use tenfold_ir::{Context, DType, Location, Shape, Tensor, ensure, error};
+use tenfold_tensor::Buffer;
+use tenfold_tensor::limits::memory_budget;
+
+pub use generate::{ShapeFlags, generate};
+
+use crate::failure::{Failure, Result, tell};
+use crate::numpy::{npy, npz};
+
+#[derive(clap::Args)]
+pub struct InputFlags {
+    /// One input, from a .npy, JSON, CSV, PNG or JPEG file, or from standard input with `-`.
+    /// The name may be left out if there is only one input
+    #[arg(long, value_name = "NAME=FILE")]
+    input: Vec<String>,
+
+    /// Named inputs, from a .npz archive, a JSON object or a CSV file with a header
+    #[arg(long, value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+
+    #[command(flatten)]
+    image: image::ImageFlags,
+}
+
+/// What a file is to become.
+struct Target<'a> {
+    name: &'a str,
+    dtype: DType,
+    shape: &'a Shape,
+}
+
+enum Contents {
+    Array(Tensor),
+    Archive(Vec<(String, Tensor)>),
+    Image(Buffer),
+    Json(serde_json::Value),
+    Table(csv::Table),
+}
+
+/// A file that is read, but not yet fitted to an input.
+struct Given {
+    name: Option<String>,
+    contents: Contents,
+    location: Location,
+}
+
+/// The input files, read before the model is so that a mistyped path costs no time.
+pub struct InputFiles<'a> {
+    given: Vec<Given>,
+    flags: &'a InputFlags,
+}
+
+impl InputFlags {
+    pub fn read(&self) -> Result<InputFiles<'_>> {
+        let mut given = Vec::new();
+        for flag in &self.input {
+            let (name, path) = match flag.split_once('=') {
+                Some((name, path)) if !Path::new(flag).is_file() => (Some(name.into()), path),
+                _ => (None, flag.as_str()),
+            };
+            if path.is_empty() {
+                return Err(Failure::Usage(format!("--input needs NAME=FILE, but got '{flag}'")));
+            }
+            given.push(Given { name, ..read_file(Path::new(path))? });
+        }
+        for path in &self.inputs {
+            given.push(read_file(path)?);
+        }
+        Ok(InputFiles { given, flags: self })
+    }
+}
+
+impl InputFiles<'_> {
+    /// The names that the flags and archives give.
+    pub fn names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for given in &self.given {
+            match (&given.name, &given.contents) {
+                (Some(name), _) => names.push(name.as_str()),
+                (None, Contents::Archive(arrays)) => {
+                    names.extend(arrays.iter().map(|(name, _)| name.as_str()))
+                }
+                _ => {}
+            }
+        }
+        names
+    }
+
+    /// The tensors, each under the name of its input.
+    pub fn fit(self, signature: &Signature) -> Result<Vec<(String, tenfold::Tensor)>> {
+        let mut tensors = Vec::new();
+        for Given { name, contents, location } in self.given {
+            let parts = match name {
+                Some(name) => vec![(Some(name), contents)],
+                None => split(contents, signature).at(&location)?,
+            };
+            for (name, contents) in parts {
+                let spec = match name {
+                    Some(name) => signature.input(&name)?,
+                    None => only_input(signature).at(&location)?,
+                };
+                let tensor = self.flags.fit(contents, spec).at(&location)?;
+                tensors.push((spec.name().into(), public(tensor)));
+            }
+        }
+        Ok(tensors)
+    }
+}
+
+impl InputFlags {
+    fn fit(&self, contents: Contents, spec: &TensorSpec) -> tenfold_ir::Result<Tensor> {
+        let (name, ty) = (spec.name(), type_of(spec));
+        let dtype = ty
+            .storage()
+            .ok_or_else(|| error!("the input '{name}' is a {ty}, which no file can hold"))?;
+        let target = Target { name, dtype, shape: ty.shape() };
+        match contents {
+            Contents::Array(array) => convert::to_dtype(&array, &target),
+            Contents::Archive(arrays) => {
+                let named = arrays.iter().find(|(own, _)| own == name || arrays.len() == 1);
+                let names: Vec<&String> = arrays.iter().map(|(name, _)| name).collect();
+                let (_, array) = named
+                    .ok_or_else(|| error!("expected an array '{name}', but found {names:?}"))?;
+                convert::to_dtype(array, &target)
+            }
+            Contents::Image(bytes) => image::read(&bytes, &target, &self.image),
+            Contents::Json(value) => json::read(&value, &target),
+            Contents::Table(table) => table.read(&target),
+        }
+    }
+}
+
+/// The inputs in a file that was given no name, each with the name that the file has for it.
+fn split(
+    contents: Contents,
+    signature: &Signature,
+) -> tenfold_ir::Result<Vec<(Option<String>, Contents)>> {
+    let is_input = |name: &str| signature.input(name).is_ok();
+    let has_one = signature.inputs().len() == 1;
+    Ok(match contents {
+        // NumPy gives this name to an array that is saved without one.
+        Contents::Archive(arrays)
+            if has_one && matches!(&arrays[..], [(name, _)] if name == "arr_0") =>
+        {
+            vec![(None, Contents::Archive(arrays))]
+        }
+        Contents::Archive(arrays) => {
+            arrays.into_iter().map(|(name, array)| (Some(name), Contents::Array(array))).collect()
+        }
+        Contents::Json(value) => json::split(value, is_input)?
+            .into_iter()
+            .map(|(name, value)| (name, Contents::Json(value)))
+            .collect(),
+        Contents::Table(table) if !has_one && table.header().any(is_input) => table
+            .columns(is_input)?
+            .into_iter()
+            .map(|(name, column)| (Some(name), Contents::Table(column)))
+            .collect(),
+        other => vec![(None, other)],
+    })
+}
+
+fn only_input(signature: &Signature) -> tenfold_ir::Result<&TensorSpec> {
+    let required: Vec<&TensorSpec> =
+        signature.inputs().iter().filter(|spec| !spec.is_optional()).collect();
+    let names: Vec<&str> = signature.inputs().iter().map(TensorSpec::name).collect();
+    match (signature.inputs(), &required[..]) {
+        ([only], _) | (_, &[only]) => Ok(only),
+        ([], _) => Err(error!("the signature takes no inputs")),
+        _ => Err(error!(
+            "the file names no input, and the signature has several: {}",
+            names.join(", ")
+        )
+        .help("write --input NAME=FILE")),
+    }
+}
+
+fn read_file(path: &Path) -> tenfold_ir::Result<Given> {
+    let is_stdin = path == Path::new("-");
+    let location = Location::file(if is_stdin { "<stdin>".into() } else { path.to_string_lossy() });
+    let read = || {
+        let source: Box<dyn Read> =
+            if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        source.take(memory_budget() as u64 / 2).read_to_end(&mut bytes)?;
+        match bytes.len() < memory_budget() / 2 {
+            true => Ok(bytes),
+            false => Err(io::Error::other("it is too large for the memory budget")),
+        }
+    };
+    let bytes = read().map_err(|cause| error!("cannot read the input: {cause}")).at(&location)?;
+    let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let contents = parse(Buffer::new(bytes), &suffix).at(&location)?;
+    Ok(Given { name: None, contents, location })
+}
+
+fn parse(bytes: Buffer, suffix: &str) -> tenfold_ir::Result<Contents> {
+    ensure!(!bytes.is_empty(), "expected an input, but the file is empty");
+    if npy::is_npy(&bytes) {
+        return npy::read(&bytes).map(Contents::Array);
+    } else if npz::is_npz(&bytes) {
+        return npz::read(&bytes).map(Contents::Archive);
+    } else if image::is_image(&bytes) {
+        return Ok(Contents::Image(bytes));
+    }
+    let start = bytes[..bytes.len().min(16)].escape_ascii();
+    let is_binary = ["npy", "npz", "png", "jpg", "jpeg"].contains(&suffix);
+    ensure!(!is_binary, "expected a .{suffix} file, but it begins with \"{start}\"");
+    // A byte order mark chooses UTF-16.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !is_malformed && !text.contains('\0'),
+        "expected .npy, .npz, PNG, JPEG, or JSON or CSV in UTF-8, but the file is none of these; it begins with \"{start}\""
+    );
+    let is_json =
+        suffix == "json" || (suffix != "csv" && text.trim_start().starts_with(['[', '{']));
+    if is_json {
+        json::parse(&text).map(Contents::Json)
+    } else {
+        csv::Table::parse(&text).map(Contents::Table)
+    }
+}
+
+impl Target<'_> {
+    fn accepts(&self, dims: &[usize]) -> bool {
+        self.shape.is_compatible(&dims.into())
+    }
+
+    /// Makes one example a batch of one, if only that fits.
+    fn batched(&self, tensor: Tensor) -> tenfold_ir::Result<Tensor> {
+        let dims = [&[1], tensor.shape()].concat();
+        if !self.accepts(tensor.shape()) && self.accepts(&dims) {
+            Ok(tensor.reshape(&dims)?)
+        } else {
+            Ok(tensor)
+        }
+    }
+
+    fn note(&self, what: impl std::fmt::Display) {
+        tell("note", format_args!("input '{}': {what}", self.name));
+    }
+}

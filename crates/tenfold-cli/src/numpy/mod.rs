@@ -1,0 +1,5 @@
+//! NumPy's `.npy` files and `.npz` archives.
+
+mod header;
+pub mod npy;
+pub mod npz;

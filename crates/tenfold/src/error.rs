@@ -1,0 +1,66 @@
+//! The error type.
+
+use std::fmt;
+
+/// The result of anything that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, where, and sometimes what to do. Printing it gives all three.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    cause: tenfold_ir::Error,
+}
+
+/// Whose fault an [`Error`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The model is missing, corrupt or malformed.
+    Model,
+    /// The model has ops that Tenfold cannot run.
+    Unsupported,
+    /// A name, type or shape that the caller gave is wrong.
+    Input,
+    /// The model cannot be computed for these inputs: their sizes do not fit together, an index
+    /// is out of range or an assertion fails.
+    Run,
+}
+
+impl Error {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl ErrorKind {
+    pub(crate) fn of(self, cause: impl Into<tenfold_ir::Error>) -> Error {
+        Error { kind: self, cause: cause.into() }
+    }
+}
+
+/// Gives the error of an inner crate its kind.
+pub(crate) trait Blame<T> {
+    fn blame(self, kind: ErrorKind) -> Result<T>;
+}
+
+impl<T, E: Into<tenfold_ir::Error>> Blame<T> for Result<T, E> {
+    fn blame(self, kind: ErrorKind) -> Result<T> {
+        self.map_err(|cause| kind.of(cause))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,85 @@
+//! Recognises a model's format by its content, and reads it. To add a format, give it a case in
+//! [`Format`] and a row in [`READERS`].
+
+mod foreign;
+mod program;
+mod source;
+mod tensorflow;
+
+use std::fmt;
+
+use tenfold_ir::{Context, Name, Result};
+use tenfold_tensor::Buffer;
+
+pub(crate) use program::Program;
+pub(crate) use source::Source;
+
+use crate::{Options, TensorSpec};
+
+/// A kind of model file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// A folder written by TensorFlow 1 or 2.
+    SavedModel,
+    /// A frozen TensorFlow graph, in binary form.
+    GraphDef,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Format::SavedModel => "SavedModel",
+            Format::GraphDef => "GraphDef",
+        })
+    }
+}
+
+/// A signature, as a reader gives it.
+pub(crate) struct Entry {
+    pub name: String,
+    pub inputs: Vec<TensorSpec>,
+    pub outputs: Vec<TensorSpec>,
+    /// Called once, when the signature is first used.
+    pub load: Box<dyn FnOnce() -> Result<Program> + Send>,
+}
+
+/// A format whose models are single files.
+struct Reader {
+    format: Format,
+    recognises: fn(&[u8]) -> bool,
+    /// Takes the file's name and bytes.
+    read: fn(Name, Buffer, &Options) -> Result<Vec<Entry>>,
+}
+
+/// The first that recognises a file reads it.
+const READERS: &[Reader] = &[
+    Reader {
+        format: Format::SavedModel,
+        recognises: tenfold_tf::formats::is_saved_model,
+        read: tensorflow::lone_saved_model,
+    },
+    Reader {
+        format: Format::GraphDef,
+        recognises: tenfold_tf::formats::is_graph_def,
+        read: tensorflow::graph_def,
+    },
+];
+
+pub(crate) fn read(source: Source, options: &Options) -> Result<(Format, Vec<Entry>)> {
+    let location = source.location();
+    let read = match source {
+        Source::Folder(folder) => {
+            tensorflow::saved_model(&folder, options).map(|entries| (Format::SavedModel, entries))
+        }
+        Source::File { name, bytes } => {
+            match READERS.iter().find(|reader| (reader.recognises)(&bytes)) {
+                Some(reader) => {
+                    (reader.read)(name, bytes, options).map(|entries| (reader.format, entries))
+                }
+                None => Err(foreign::explain_file(&bytes)),
+            }
+        }
+    };
+    read.at(&location)
+}

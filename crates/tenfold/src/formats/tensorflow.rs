@@ -1,0 +1,70 @@
+//! SavedModels and GraphDefs.
+
+use std::sync::Arc;
+
+use tenfold_ir::{Name, Result, ensure, error};
+use tenfold_tensor::Buffer;
+use tenfold_tf::formats::{Folder, Imported, Port, SAVED_MODEL_FILE, SavedModel, import_graph_def};
+
+use super::{Entry, Program};
+use crate::{Options, TensorSpec};
+
+pub(super) fn graph_def(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
+    Ok(vec![prepared("main", import_graph_def(name, bytes, &options.feeds, &options.fetches)?)?])
+}
+
+/// A `saved_model.pb` away from its folder, which is enough if it has no variables.
+pub(super) fn lone_saved_model(_: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
+    saved_model(&Folder::Memory([(SAVED_MODEL_FILE.into(), bytes)].into()), options)
+}
+
+pub(super) fn saved_model(folder: &Folder, options: &Options) -> Result<Vec<Entry>> {
+    ensure!(options.feeds.is_empty(), "only a GraphDef takes feeds, but this is a SavedModel");
+    let threads =
+        options.threads.or_else(|| Some(std::thread::available_parallelism().ok()?.get()));
+    let model = Arc::new(SavedModel::open(folder, options.tags.as_deref(), threads.unwrap_or(1))?);
+    if model.signatures().next().is_none() {
+        let help = "save it with tf.saved_model.save(model, path, signatures=...)";
+        return Err(error!("the SavedModel has no signatures").help(help));
+    }
+    Ok(model.signatures().map(|name| signature(&model, name, &options.fetches)).collect())
+}
+
+fn signature(model: &Arc<SavedModel>, name: &str, fetches: &[String]) -> Entry {
+    let entry = if fetches.is_empty() {
+        model.interface(name).map(|(inputs, outputs)| {
+            let (model, signature) = (model.clone(), name.to_string());
+            let load = move || {
+                let Imported { module, function, warnings, .. } = model.import(&signature, &[])?;
+                Program::tensorflow(module, function, warnings)
+            };
+            Entry {
+                name: name.into(),
+                inputs: specs(inputs),
+                outputs: specs(outputs),
+                load: Box::new(load),
+            }
+        })
+    } else {
+        model.import(name, fetches).and_then(|imported| prepared(name, imported))
+    };
+    entry.unwrap_or_else(|error| Entry {
+        name: name.into(),
+        inputs: vec![],
+        outputs: vec![],
+        load: Box::new(|| Err(error)),
+    })
+}
+
+/// Prepares a graph at once, because only that tells the types of its outputs.
+fn prepared(name: &str, imported: Imported) -> Result<Entry> {
+    let Imported { module, function, inputs, outputs, warnings } = imported;
+    let program = Program::tensorflow(module, function, warnings)?;
+    let outputs = outputs.into_iter().zip(function.result_types(&program.module));
+    let outputs = outputs.map(|(port, ty)| TensorSpec::new(port.name, ty)).collect();
+    Ok(Entry { name: name.into(), inputs: specs(inputs), outputs, load: Box::new(|| Ok(program)) })
+}
+
+fn specs(ports: Vec<Port>) -> Vec<TensorSpec> {
+    ports.into_iter().map(TensorSpec::of_port).collect()
+}

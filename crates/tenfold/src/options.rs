@@ -1,0 +1,98 @@
+//! The choices that are made when a model is loaded.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use tenfold_tensor::Buffer;
+use tenfold_tf::formats::Folder;
+
+use crate::formats::Source;
+use crate::{Model, Result};
+
+/// What runs a model.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Fused, vectorised kernels on a pool of threads.
+    #[default]
+    Cpu,
+    /// A plain and slow interpreter, to check results against.
+    Reference,
+}
+
+/// How to load a model.
+///
+/// ```no_run
+/// let model = tenfold::Options::new().threads(1).fetches(["logits:0"]).load("frozen.pb")?;
+/// # Ok::<(), tenfold::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) threads: Option<usize>,
+    pub(crate) backend: Backend,
+    pub(crate) tags: Option<Vec<String>>,
+    pub(crate) feeds: Vec<String>,
+    pub(crate) fetches: Vec<String>,
+}
+
+impl Options {
+    /// The defaults, which [`Model::load`] uses.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// The most threads that work on one call, the caller's included. The default, which 0 also
+    /// gives, follows the CPU affinity and the cgroup's quota.
+    pub fn threads(self, threads: usize) -> Options {
+        Options { threads: (threads > 0).then_some(threads), ..self }
+    }
+
+    /// What runs the model.
+    pub fn backend(self, backend: Backend) -> Options {
+        Options { backend, ..self }
+    }
+
+    /// The tags of the graph to take from a SavedModel. The default is its only graph, or else
+    /// the one tagged `serve`.
+    pub fn tags(self, tags: impl IntoIterator<Item = impl Into<String>>) -> Options {
+        Options { tags: Some(tags.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Tensors of a GraphDef that become inputs, in place of the nodes that compute them.
+    pub fn feeds(self, tensors: impl IntoIterator<Item = impl Into<String>>) -> Options {
+        Options { feeds: distinct(tensors), ..self }
+    }
+
+    /// The outputs to compute, in place of the model's own: some of those, or tensors of a
+    /// TensorFlow graph, such as `dense/BiasAdd:0`.
+    pub fn fetches(self, tensors: impl IntoIterator<Item = impl Into<String>>) -> Options {
+        Options { fetches: distinct(tensors), ..self }
+    }
+
+    /// Loads a model's file or folder; see [`Model::load`].
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
+        Model::read(Source::open(path.as_ref()), self)
+    }
+
+    /// Loads a model that is one file; see [`Model::from_bytes`].
+    pub fn load_bytes(&self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model> {
+        Model::read(Ok(Source::File { name: "<bytes>".into(), bytes: Buffer::new(bytes) }), self)
+    }
+
+    /// Loads a SavedModel from the contents of its files, which are shared and not copied. Each
+    /// is named by its path in the model's folder, such as `variables/variables.index`.
+    pub fn load_files<Bytes: AsRef<[u8]> + Send + Sync + 'static>(
+        &self,
+        files: impl IntoIterator<Item = (impl Into<String>, Bytes)>,
+    ) -> Result<Model> {
+        let files: BTreeMap<String, Buffer> =
+            files.into_iter().map(|(name, bytes)| (name.into(), Buffer::new(bytes))).collect();
+        Model::read(Ok(Source::Folder(Folder::Memory(files))), self)
+    }
+}
+
+fn distinct(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    let mut seen = std::collections::BTreeSet::new();
+    names.into_iter().map(Into::into).filter(|name: &String| seen.insert(name.clone())).collect()
+}

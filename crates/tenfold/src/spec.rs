@@ -1,0 +1,56 @@
+//! What a signature says about one input or output.
+
+use std::fmt;
+
+use tenfold_ir::{Tensor, Type};
+use tenfold_tf::formats::Port;
+
+use crate::DType;
+
+/// The name, element type and shape of an input or output. It prints as `float32 [?, 28, 28, 1]`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TensorSpec {
+    pub(crate) name: String,
+    pub(crate) ty: Type,
+    pub(crate) default: Option<Tensor>,
+}
+
+impl TensorSpec {
+    pub(crate) fn new(name: impl Into<String>, ty: Type) -> TensorSpec {
+        TensorSpec { name: name.into(), ty, default: None }
+    }
+
+    pub(crate) fn of_port(Port { name, ty, default }: Port) -> TensorSpec {
+        TensorSpec { name, ty, default }
+    }
+
+    /// The name to give an input under, or to find an output under.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The element type; `None` if no [`Tensor`](crate::Tensor) can hold it, or if it depends on
+    /// an unsupported op. Quantized elements have the type of the integers that store them.
+    pub fn dtype(&self) -> Option<DType> {
+        self.ty.storage().map(DType)
+    }
+
+    /// The size of each axis, `None` where it varies; or `None` if even the rank does.
+    pub fn shape(&self) -> Option<Vec<Option<usize>>> {
+        Some(self.ty.shape().dims()?.iter().map(|dim| dim.get()).collect())
+    }
+
+    /// Whether this is an input that has a default value.
+    pub fn is_optional(&self) -> bool {
+        self.default.is_some()
+    }
+}
+
+impl fmt::Display for TensorSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let element = self.ty.element().to_string();
+        let other = || element.trim_start_matches("!tf_type.").to_string();
+        let element = self.dtype().map_or_else(other, |dtype| dtype.to_string());
+        write!(f, "{element} {}", self.ty.shape())
+    }
+}

@@ -37,7 +37,7 @@ pub(crate) trait Rules: Signature {
     /// Builds the op from StableHLO. Every operand has a static shape, and `self.declared` holds
     /// what [`Rules::infer`] gave for them. Constants fold as they are built. This is not called
     /// for a pure op whose results are all empty.
-    fn lower<'b>(&self, b: &'b Lowering) -> Result<impl Each<Value>>;
+    fn lower(&self, b: &Lowering) -> Result<impl Each<Value>>;
 
     /// Builds simpler `tf` ops with the same results and gradients, if there are any.
     fn simplify(&self, _: &Builder) -> Option<Values> {

@@ -17,7 +17,7 @@ macro_rules! binary_ops {
         impl Rules for $view {
             fn infer(&self) -> Result<Type> {
                 let shape = self.$x.shape().broadcast(self.$y.shape())?;
-                Ok(self.$x.with_shape(shape)?$(.with_element(DType::$dtype))?)
+                Ok(self.$x.ty.with_shape(shape)$(.with_element(DType::$dtype))?)
             }
 
             fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {

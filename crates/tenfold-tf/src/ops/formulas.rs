@@ -20,7 +20,7 @@ pub trait Formulas<'b> {
     fn entry(self, position: usize) -> Expr<'b>;
 
     /// Whether each of these integers is in `[0, size)`.
-    fn is_index_below(self, size: usize) -> Expr<'b>;
+    fn in_range(self, size: usize) -> Expr<'b>;
 }
 
 impl<'b> Formulas<'b> for Expr<'b> {
@@ -45,7 +45,7 @@ impl<'b> Formulas<'b> for Expr<'b> {
         self.slice([position], [position + 1]).squeeze(0)
     }
 
-    fn is_index_below(self, size: usize) -> Expr<'b> {
+    fn in_range(self, size: usize) -> Expr<'b> {
         let fits = self.dtype().integer_range().is_some_and(|(_, max)| size as i128 <= max);
         if fits { self.ge(0) & self.lt(size) } else { self.ge(0) }
     }

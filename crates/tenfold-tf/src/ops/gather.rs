@@ -80,7 +80,7 @@ fn take<'b>(
     let size = x.dim(axis);
     ensure!(size > 0, "cannot gather from the empty axis {axis}");
     let message = format!("needs indices in [0, {size}), but got {{}}");
-    b.require(indices.is_index_below(size), &message, &[indices]);
+    b.require(indices.in_range(size), &message, &[indices]);
     Ok(x.take_batched(indices, axis, batch_rank))
 }
 

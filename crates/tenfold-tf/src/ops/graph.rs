@@ -35,7 +35,7 @@ impl Rules for Placeholder {
         Ok(Type::tensor(self.shape.clone(), self.dtype.clone()))
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
+    fn lower(&self, _: &Lowering) -> Result<Value> {
         Err(error!("needs a value").help("give this tensor as an input"))
     }
 }
@@ -51,7 +51,7 @@ impl Rules for PlaceholderWithDefault {
         self.input.with_shape(self.shape.clone())
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
+    fn lower(&self, _: &Lowering) -> Result<Value> {
         Ok(self.input.value)
     }
 }
@@ -66,7 +66,7 @@ impl Rules for NoOp {
         Ok(())
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+    fn lower(&self, _: &Lowering) -> Result<()> {
         Ok(())
     }
 }
@@ -79,7 +79,7 @@ macro_rules! passes_on {
                 Ok(self.$operand.ty.clone())
             }
 
-            fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
+            fn lower(&self, _: &Lowering) -> Result<Value> {
                 Ok(self.$operand.value)
             }
 
@@ -141,7 +141,7 @@ impl Rules for IdentityN {
         Ok(self.input.iter().map(|input| input.ty.clone()).collect())
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<Vec<Value>> {
+    fn lower(&self, _: &Lowering) -> Result<Vec<Value>> {
         Ok(self.input.iter().map(|input| input.value).collect())
     }
 }
@@ -159,7 +159,7 @@ impl Rules for EnsureShape {
         Ok(self.input.ty.with_shape(shape))
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<Value> {
+    fn lower(&self, _: &Lowering) -> Result<Value> {
         Ok(self.input.value)
     }
 }
@@ -174,7 +174,7 @@ impl Rules for CheckNumerics {
         Ok(self.tensor.ty.clone())
     }
 
-    fn lower<'b>(&self, b: &'b Lowering) -> Result<Value> {
+    fn lower(&self, b: &Lowering) -> Result<Value> {
         let x = b.expr(&self.tensor);
         let message = format!("found {{}} in a tensor that must be finite: {}", literal(&self.message));
         b.require(x.is_finite(), &message, &[x]);
@@ -196,7 +196,7 @@ impl Rules for Assert {
         Ok(())
     }
 
-    fn lower<'b>(&self, b: &'b Lowering) -> Result<()> {
+    fn lower(&self, b: &Lowering) -> Result<()> {
         let mut message = String::from("failed:");
         let mut shown = Vec::new();
         for item in &self.data {

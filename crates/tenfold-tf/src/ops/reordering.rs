@@ -134,7 +134,7 @@ impl Rules for ReverseSequence {
         let axis = if self.seq_dim == 0 { self.batch_dim } else { self.seq_dim };
         let (lengths, longest) = (b.expr(&self.seq_lengths), x.dim(axis));
         let message = format!("needs lengths in [0, {longest}], but got {{}}");
-        b.require(lengths.is_index_below(longest + 1), &message, &[lengths]);
+        b.require(lengths.in_range(longest + 1), &message, &[lengths]);
         let (step, length) = (b.iota(lengths.dtype(), [x.dim(0), longest], 1), lengths.expand_dims(1));
         let source = step.lt(length).select(length - 1 - step, step);
         Ok(x.take_batched(source, axis, 1).swap_axes(0, self.batch_dim))

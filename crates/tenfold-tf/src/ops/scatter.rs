@@ -120,7 +120,7 @@ macro_rules! segment_reductions {
                 let (data, ids) = (b.expr(&self.data), b.expr(&self.segment_ids));
                 let (sizes, start): (_, fn(Expr) -> Scalar) = (self.declared.sizes()?, $start);
                 let message = format!("needs segment ids below {}, but got {{}}", sizes[0]);
-                b.require(ids.lt(0) | ids.is_index_below(sizes[0]), &message, &[ids]);
+                b.require(ids.lt(0) | ids.in_range(sizes[0]), &message, &[ids]);
                 Ok(scatter(b.full(data.dtype(), sizes, start(data)), ids.expand_dims(-1), data, $combine))
             }
 

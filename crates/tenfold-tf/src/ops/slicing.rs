@@ -52,7 +52,7 @@ impl Rules for Slice {
                     let start = b.expr(&self.begin).entry(axis);
                     let message =
                         format!("cannot take {count} elements at {{}} from axis {axis} of size {whole}");
-                    b.require(start.is_index_below(whole - count + 1), &message, &[start]);
+                    b.require(start.in_range(whole - count + 1), &message, &[start]);
                     Start::Moving(start)
                 }
             };
@@ -135,7 +135,7 @@ impl StridedSlice {
                 let at = b.expr(&self.begin).entry(entry).convert(DType::I64);
                 let start = at.lt(0).select(at + size, at);
                 let message = format!("needs an index in [-{size}, {size}), but got {{}}");
-                b.require(start.is_index_below(size), &message, &[at]);
+                b.require(start.in_range(size), &message, &[at]);
                 Start::Moving(start)
             }
         };
@@ -159,7 +159,7 @@ impl StridedSlice {
             "takes {length} elements at {{}} from an axis of size {size}, so the shape of its \
              result depends on data, which is not supported"
         );
-        b.require(start.is_index_below(size - length as usize + 1), &message, &[at]);
+        b.require(start.in_range(size - length as usize + 1), &message, &[at]);
         Ok(Cut { start: Start::Moving(start), count: steps(length, stride), stride })
     }
 }

@@ -27,7 +27,7 @@ impl Rules for VarHandleOp {
         Ok(Type::ranked(&[], Type::new(TypeKind::Resource(vec![held]))))
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+    fn lower(&self, _: &Lowering) -> Result<()> {
         not_frozen()
     }
 }
@@ -45,7 +45,7 @@ impl Rules for ReadVariableOp {
         variable_type(&self.resource, &self.dtype)
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+    fn lower(&self, _: &Lowering) -> Result<()> {
         not_frozen()
     }
 }
@@ -69,7 +69,7 @@ impl Rules for ResourceGather {
         Ok(params.with_shape(super::gather::shape(params.shape(), &self.indices, axis, batch_rank)?))
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+    fn lower(&self, _: &Lowering) -> Result<()> {
         not_frozen()
     }
 }
@@ -84,7 +84,7 @@ impl Rules for DisableCopyOnRead {
         Ok(())
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+    fn lower(&self, _: &Lowering) -> Result<()> {
         Ok(())
     }
 }

@@ -12,11 +12,11 @@ use crate::matmul::tile::{Kernels, Lhs, TILE_ROWS};
 use crate::scratch::Scratch;
 use crate::simd::{Simd, Vector};
 use crate::threads::Shared;
-use crate::vector::{self, BinaryOp, Operands, exponentiate, map_row};
+use crate::vector::{self, BinaryOp, Operands, exponentiate};
 use crate::{Context, Isa};
 
 /// Queries whose scores exist at a time.
-const BAND: usize = 4 * TILE_ROWS;
+const BAND: usize = 8 * TILE_ROWS;
 
 /// The sizes of an attention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -135,13 +135,13 @@ unsafe fn attend(
     );
     let kernels = Kernels::new(isa);
     let weigh = with_simd!(isa, S => weigh::<S> as unsafe fn(&Scores, *mut f32));
-    let divide = vector::binary(isa, BinaryOp::Div, Operands::VectorScalar);
+    let normalize = vector::binary(isa, BinaryOp::Mul, Operands::VectorScalar);
 
     // For the few queries of a decoding step, keys and values are read where they lie.
     let pack_keys = operands.shape.queries > FEW;
     let pack_values = pack_keys || !value_depth.is_multiple_of(kernels.lanes);
     let stride = kernels.padded(keys);
-    let (_scratch, [packed_keys, packed_values, scores, totals]) = Scratch::regions([
+    let (_scratch, [packed_keys, packed_values, scores, factors]) = Scratch::regions([
         volume([usize::from(pack_keys), depth, stride]),
         volume([usize::from(pack_values), keys, kernels.padded(value_depth)]),
         volume([BAND.min(queries.len()), stride]),
@@ -199,17 +199,17 @@ unsafe fn attend(
                     bias,
                     bias_strides,
                 },
-                totals,
+                factors,
             );
             let target = output.at(first, 0);
             Product { rows, lhs: Lhs::strided(scores, stride, keys), rhs: values, target }
                 .run(&kernels);
-            divide(
+            normalize(
                 rows,
                 value_depth,
                 target.data,
                 target.stride,
-                totals,
+                factors,
                 1,
                 target.data,
                 target.stride,
@@ -233,47 +233,87 @@ struct Scores {
     bias_strides: [usize; 2],
 }
 
-/// Turns scores into softmax's numerators, and stores each row's denominator in `totals`.
-unsafe fn weigh<S: Simd>(scores: &Scores, totals: *mut f32) {
+/// Turns scores into softmax's numerators, and stores the inverse of each row's sum in `factors`.
+unsafe fn weigh<S: Simd>(scores: &Scores, factors: *mut f32) {
     let Scores { data, rows, keys, stride, scale, bias, bias_strides: [row_stride, key_stride] } =
         *scores;
-    // SAFETY: the caller vouches for the CPU, the scores, their biases and the totals.
+    // SAFETY: the caller vouches for the CPU, the scores, their biases and the factors.
     unsafe {
         S::run(
             #[inline(always)]
             move |s| {
+                // All maxima come first, so that no exponential waits for one.
                 for row in 0..rows {
                     let (scores, bias) = (data.add(row * stride), bias.add(row * row_stride));
-                    match key_stride {
-                        0 => map_row(
+                    *factors.add(row) = match key_stride {
+                        0 => adjust(
                             s,
                             scores,
-                            stride,
+                            keys,
+                            scale,
                             #[inline(always)]
-                            |at, _| s.load(scores.add(at)).mul_add(s.splat(scale), s.splat(*bias)),
+                            |_, _| s.splat(*bias),
                         ),
-                        1 => map_row(
+                        1 => adjust(
                             s,
                             scores,
-                            stride,
+                            keys,
+                            scale,
                             #[inline(always)]
-                            |at, _| {
-                                s.load(scores.add(at))
-                                    .mul_add(s.splat(scale), s.load_up_to(bias.add(at), keys - at))
-                            },
+                            |key, count| s.load_up_to(bias.add(key), count),
                         ),
-                        _ => (0..keys).for_each(|key| {
-                            *scores.add(key) =
-                                *scores.add(key) * scale + *bias.add(key * key_stride)
-                        }),
-                    }
-                    (keys..stride).for_each(|key| *scores.add(key) = f32::NEG_INFINITY);
+                        _ => {
+                            (0..keys).for_each(|key| {
+                                *scores.add(key) =
+                                    *scores.add(key) * scale + *bias.add(key * key_stride)
+                            });
+                            adjust(
+                                s,
+                                scores,
+                                keys,
+                                1.0,
+                                #[inline(always)]
+                                |_, _| s.zero(),
+                            )
+                        }
+                    };
                 }
                 for row in 0..rows {
-                    let scores = data.add(row * stride);
-                    *totals.add(row) = exponentiate(s, scores, scores, stride).first();
+                    let (scores, factor) = (data.add(row * stride), factors.add(row));
+                    *factor = 1.0 / exponentiate(s, scores, scores, stride, *factor).first();
                 }
             },
         );
     }
+}
+
+/// Scales a row of scores, adds `bias(key, count)`, pads the row to whole vectors with minus
+/// infinity, and returns its maximum.
+#[inline(always)]
+unsafe fn adjust<S: Simd>(
+    s: S,
+    scores: *mut f32,
+    keys: usize,
+    scale: f32,
+    bias: impl Fn(usize, usize) -> S::V,
+) -> f32 {
+    const PADDING: [f32; 16] = [f32::NEG_INFINITY; 16];
+    let (whole, mut max) = (keys - keys % S::LANES, s.splat(f32::NEG_INFINITY));
+    // SAFETY: the caller vouches for the padded row.
+    unsafe {
+        for key in (0..whole / S::LANES).map(|vector| vector * S::LANES) {
+            let score = s.load(scores.add(key)).mul_add(s.splat(scale), bias(key, S::LANES));
+            s.store(scores.add(key), score);
+            max = max.max(score);
+        }
+        if whole < keys {
+            let score =
+                s.load(scores.add(whole)).mul_add(s.splat(scale), bias(whole, keys - whole));
+            let inside = s.load_first(PADDING.as_ptr(), keys - whole, 0.0).less(s.zero());
+            let score = S::V::select(inside, score, s.splat(f32::NEG_INFINITY));
+            s.store(scores.add(whole), score);
+            max = max.max(score);
+        }
+    }
+    s.fold(max, S::V::max).first()
 }

@@ -95,12 +95,11 @@ impl Target {
     /// Up to `count` biases from `column` on, which must exist.
     #[inline(always)]
     pub unsafe fn load_bias<S: Simd>(&self, s: S, column: usize, count: usize) -> S::V {
-        // SAFETY: the caller vouches for the columns.
         if self.bias.is_null() {
-            s.zero()
-        } else {
-            unsafe { s.load_up_to(self.bias.add(column), count) }
+            return s.zero();
         }
+        // SAFETY: the caller vouches for the columns.
+        unsafe { s.load_up_to(self.bias.add(column), count) }
     }
 
     /// Adds the residual to the first `rows` of `values`, clamps them, and stores up to `count`

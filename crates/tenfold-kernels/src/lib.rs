@@ -7,7 +7,7 @@
 //! | job | functions |
 //! |---|---|
 //! | matrix products | [`matmul`], [`matmul_scaled`], [`batch_matmul`] |
-//! | images | [`conv2d`], [`pool2d`] |
+//! | images | [`conv2d`], [`separable_conv2d`], [`pool2d`] |
 //! | attention | [`attention`] |
 //! | reductions and copies | [`reduce`], [`copy_strided`] |
 //! | pieces of fused loops | [`vector`] |
@@ -49,7 +49,10 @@ mod window;
 
 pub use attention::{Attention, AttentionBias, AttentionShape, HeadView, attention};
 pub use buffer::AlignedBuffer;
-pub use conv::{ConvAlgorithm, ConvGeometry, FilterView, PackedFilter, conv2d};
+pub use conv::{
+    ConvAlgorithm, ConvGeometry, ConvStage, FilterView, PackedFilter, Separable, conv2d,
+    separable_conv2d,
+};
 pub use copy::{CopyAxis, copy_strided};
 pub use epilogue::{Epilogue, Residual};
 pub use isa::Isa;

@@ -128,6 +128,53 @@ impl Network {
         );
     }
 
+    /// An inverted bottleneck of `[expansion, outputs, stride, window]` as one kernel. It has no
+    /// projection if `outputs` is 0.
+    pub fn bottleneck(
+        &mut self,
+        [expansion, outputs, stride, window]: [usize; 4],
+        activation: Activation,
+        residual: bool,
+    ) {
+        let [batch, side, inputs] = self.image;
+        let (wide, name) = (
+            expansion * inputs,
+            format!("{side}² {inputs}→{}→{outputs} {window}×{window}/{stride}", expansion * inputs),
+        );
+        let mut multiply_adds = 0;
+        let mut stage = |sizes: [usize; 4]| {
+            let geometry = self.geometry(sizes);
+            multiply_adds += geometry.output_shape()[..3]
+                .iter()
+                .chain(&geometry.filter_shape())
+                .product::<usize>();
+            (geometry, self.filter(&geometry), weights(1, sizes[3]))
+        };
+        let expand = (expansion > 1).then(|| stage([1, 1, 1, wide]));
+        let depthwise = stage([window, stride, wide, wide]);
+        let project = (outputs > 0).then(|| stage([1, 1, 1, outputs]));
+        let (from, to) =
+            (batch * side * side * inputs, batch * self.image[1].pow(2) * self.image[2]);
+        self.add(name, multiply_adds, from.max(to), move |context, input, skip, output| {
+            let operands = Separable {
+                geometry: depthwise.0,
+                expand: expand.as_ref().map(|(_, filter, bias)| ConvStage {
+                    filter,
+                    epilogue: epilogue(bias, None, activation),
+                }),
+                depthwise: ConvStage {
+                    filter: &depthwise.1,
+                    epilogue: epilogue(&depthwise.2, None, activation),
+                },
+                project: project.as_ref().map(|(_, filter, bias)| ConvStage {
+                    filter,
+                    epilogue: epilogue(bias, residual.then_some(skip), Activation::None),
+                }),
+            };
+            separable_conv2d(context, &operands, &input[..from], &mut output[..to]);
+        });
+    }
+
     /// A product of `[rows, depth, columns]`, with its input scaled if `scaled`.
     pub fn dense(
         &mut self,

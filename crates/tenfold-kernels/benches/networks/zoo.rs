@@ -9,16 +9,20 @@ const RELU: Activation = Activation::RELU;
 
 pub type Build = fn(&mut Network);
 
-pub const NETWORKS: [(&str, Build); 10] = [
+pub const NETWORKS: [(&str, Build); 14] = [
+    ("products", products),
     ("resnet50", |network| resnet50(network, 1)),
-    ("mobilenet-v2", |network| mobilenet_v2(network, 1)),
-    ("efficientnet-b0", efficientnet_b0),
+    ("mobilenet-v2", |network| mobilenet_v2(network, 1, true)),
+    ("efficientnet-b0", |network| efficientnet_b0(network, true)),
+    ("unfused-mobile", |network| mobilenet_v2(network, 1, false)),
+    ("unfused-efficient", |network| efficientnet_b0(network, false)),
     ("minilm", |network| transformer(network, [128, 128], 6, 384)),
     ("vit-base", |network| transformer(network, [197, 197], 12, 768)),
     ("distilgpt2", |network| distilgpt2(network, 64)),
     ("decoding", |network| distilgpt2(network, 1)),
     ("batch-8-resnet", |network| resnet50(network, 8)),
-    ("batch-8-mobile", |network| mobilenet_v2(network, 8)),
+    ("batch-8-mobile", |network| mobilenet_v2(network, 8, true)),
+    ("batch-8-unfused", |network| mobilenet_v2(network, 8, false)),
     ("assorted", assorted),
 ];
 
@@ -67,7 +71,7 @@ fn expand_and_filter(
     network.conv([window, stride, wide, wide], activation, false);
 }
 
-fn mobilenet_v2(network: &mut Network, batch: usize) {
+fn mobilenet_v2(network: &mut Network, batch: usize, fused: bool) {
     let relu6 = Activation::Clamp { min: 0.0, max: 6.0 };
     network.image = [batch, 224, 3];
     network.conv([3, 2, 1, 32], relu6, false);
@@ -77,14 +81,18 @@ fn mobilenet_v2(network: &mut Network, batch: usize) {
         [6, 96, 3, 1, 3], [6, 160, 3, 2, 3], [6, 320, 1, 1, 3],
     ];
     for (block, residual) in blocks(stages) {
-        expand_and_filter(network, block, relu6);
-        network.conv([1, 1, 1, block[1]], LINEAR, residual);
+        if fused {
+            network.bottleneck(block, relu6, residual);
+        } else {
+            expand_and_filter(network, block, relu6);
+            network.conv([1, 1, 1, block[1]], LINEAR, residual);
+        }
     }
     network.conv([1, 1, 1, 1280], relu6, false);
     classifier(network);
 }
 
-fn efficientnet_b0(network: &mut Network) {
+fn efficientnet_b0(network: &mut Network, fused: bool) {
     network.image = [1, 224, 3];
     network.conv([3, 2, 1, 32], Activation::Silu, false);
     #[rustfmt::skip]
@@ -94,7 +102,11 @@ fn efficientnet_b0(network: &mut Network) {
     ];
     for (block, residual) in blocks(stages) {
         let squeezed = network.image[2] / 4;
-        expand_and_filter(network, block, Activation::Silu);
+        if fused {
+            network.bottleneck([block[0], 0, block[2], block[3]], Activation::Silu, false);
+        } else {
+            expand_and_filter(network, block, Activation::Silu);
+        }
         let [_, side, wide] = network.image;
         network.mean();
         network.dense([1, wide, squeezed], Activation::Silu, false, false);
@@ -153,4 +165,10 @@ fn assorted(network: &mut Network) {
     ] {
         network.conv(sizes, RELU, false);
     }
+}
+
+fn products(network: &mut Network) {
+    transformer(network, [128, 128], 1, 384);
+    transformer(network, [197, 197], 1, 768);
+    transformer(network, [64, 64], 1, 768);
 }

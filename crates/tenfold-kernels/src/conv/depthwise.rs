@@ -10,7 +10,7 @@ use crate::bounds::volume;
 use crate::epilogue::Target;
 use crate::isa::with_simd;
 use crate::scratch::{Scratch, pointer_region};
-use crate::simd::{Simd, Vector};
+use crate::simd::{Simd, Vector, opaque};
 use crate::threads::Shared;
 use crate::vector::{self, ActivationFn};
 use crate::{Context, Isa, WindowAxis};
@@ -232,7 +232,7 @@ unsafe fn kernel<
                         let mut sums = [target.load_bias(s, channel, lanes); PIXELS];
                         let (mut table, mut filter) =
                             (tiles.table, tiles.filter.wrapping_add(channel));
-                        let offset = tile * tiles.step + channel;
+                        let offset = opaque(tile * tiles.step + channel);
                         for _ in 0..tiles.lines {
                             let mut weights = [s.zero(); TAPS];
                             for weight in &mut weights {
@@ -248,7 +248,11 @@ unsafe fn kernel<
                             }
                             table = table.add((PIXELS - 1) * STRIDE + TAPS);
                         }
-                        target.store_column(s, channel, lanes, tiles.pixels, sums);
+                        if tiles.pixels == PIXELS {
+                            target.store_column(s, channel, lanes, PIXELS, sums);
+                        } else {
+                            target.store_column(s, channel, lanes, tiles.pixels, sums);
+                        }
                     }
                     target.activate(tiles.activate, tiles.pixels, tiles.channels);
                 }

@@ -2,8 +2,10 @@
 
 use super::{ConvAlgorithm, ConvGeometry};
 use crate::bounds::{check_view, volume};
+use crate::matmul::block::Rhs;
 use crate::matmul::pack::{Packing, packing_buffer, scale_pointer};
 use crate::matmul::tile::Kernels;
+use crate::scratch::LINE;
 use crate::threads::Shared;
 use crate::{AlignedBuffer, Context, Isa};
 
@@ -65,8 +67,29 @@ impl PackedFilter {
         size_of_val(&*self.data)
     }
 
+    /// The shape that it was packed from.
+    pub fn shape(&self) -> [usize; 4] {
+        self.shape
+    }
+
     pub(super) fn values(&self) -> &[f32] {
         &self.data
+    }
+
+    /// The panels of a 1 × 1 filter, which must have these counts of channels.
+    #[track_caller]
+    pub(super) fn pointwise(
+        &self,
+        context: &Context,
+        kernels: &Kernels,
+        [inputs, outputs]: [usize; 2],
+    ) -> Rhs {
+        assert_eq!(self.isa, context.isa(), "the filter was packed for another instruction set");
+        assert_eq!(
+            (self.algorithm, self.shape),
+            (ConvAlgorithm::Direct { groups: 1 }, [1, 1, inputs, outputs])
+        );
+        Rhs::packed(kernels, self.data.as_ptr(), inputs, outputs)
     }
 
     #[track_caller]
@@ -147,7 +170,7 @@ fn pack_panels(
     data
 }
 
-/// Dense `[height, width, output channels]`.
+/// Dense `[height, width, output channels]`, and room to read a vector from the last value on.
 fn pack_depthwise(filter: FilterView, scale: Option<&[f32]>) -> AlignedBuffer {
     let ([height, width, inputs, outputs], strides) = (filter.shape, filter.strides);
     assert_eq!(inputs, 1, "a depthwise filter has one input channel in a group");
@@ -155,8 +178,9 @@ fn pack_depthwise(filter: FilterView, scale: Option<&[f32]>) -> AlignedBuffer {
         scale.is_none_or(|scale| scale.len() == outputs),
         "the scale needs one value for each channel"
     );
-    let mut data = AlignedBuffer::zeroed(volume([height, width, outputs]));
-    for (tap, packed) in data.chunks_mut(outputs.max(1)).enumerate() {
+    let len = volume([height, width, outputs]);
+    let mut data = AlignedBuffer::zeroed(len.saturating_add(LINE));
+    for (tap, packed) in data[..len].chunks_mut(outputs.max(1)).enumerate() {
         let source = &filter.data[tap / width * strides[0] + tap % width * strides[1]..];
         for (channel, value) in packed.iter_mut().enumerate() {
             *value = source[channel * strides[3]] * scale.map_or(1.0, |scale| scale[channel]);

@@ -3,9 +3,11 @@
 mod depthwise;
 mod direct;
 mod filter;
+mod separable;
 mod winograd;
 
 pub use filter::{FilterView, PackedFilter};
+pub use separable::{ConvStage, Separable, separable_conv2d};
 
 use crate::bounds::{check_dense, volume};
 use crate::epilogue::Target;

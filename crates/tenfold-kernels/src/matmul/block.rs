@@ -2,17 +2,23 @@
 
 use std::ops::Range;
 
-use super::tile::{Kernels, Lhs, Prefetch, Strip, TILE_ROWS};
+use super::tile::{Kernels, Lhs, Prefetch, Strip, TILE_ROWS, TWIN_ROWS};
 use crate::epilogue::Target;
 use crate::threads::part;
 use crate::{Activation, Context};
 
 /// The deepest block. Each block of depth costs one more pass over the result.
-const MAX_DEPTH: usize = 512;
+const MAX_DEPTH: usize = 1024;
 /// Elements of the left-hand side that stay in L2 while the panels pass.
 const LHS_BLOCK: usize = 80 << 10;
 /// Elements of a right-hand side that stays in L2 while the rows pass.
 const RESIDENT_RHS: usize = 40 << 10;
+
+/// Columns that are activated together. A single panel's rows would alias in L1.
+const ACTIVATED_COLUMNS: usize = 512;
+/// The longest step of a prefetch. What a few tiles cannot fetch at that pace is left to the
+/// hardware, which makes two streams.
+const LINE_BYTES: usize = 64;
 
 /// A right-hand side, as panels of [`Kernels::panel`] columns whose rows are whole vectors.
 #[derive(Clone, Copy)]
@@ -146,7 +152,9 @@ impl Product {
         let depth = self.lhs.segments * self.lhs.depth;
         // SAFETY: both ways touch exactly the product's operands.
         unsafe {
-            if self.rows <= TILE_ROWS && depth * self.rhs.columns <= RESIDENT_RHS {
+            if self.rows <= TWIN_ROWS
+                || self.rows <= TILE_ROWS && depth * self.rhs.columns <= RESIDENT_RHS
+            {
                 self.run_across(kernels, self.rows, 0, &mut self.no_prefetch());
             } else {
                 self.run_blocks(kernels, depth);
@@ -168,18 +176,32 @@ impl Product {
         };
         let resident = depth * self.rhs.columns <= RESIDENT_RHS;
         if resident && depth_blocks == 1 {
+            // Dense rows are fetched two tiles ahead.
+            let dense = self.lhs.table.is_null() && self.lhs.stride == depth;
+            let prefetches = kernels.panels(self.rhs.columns) * kernels.prefetches(depth);
+            let step = if dense {
+                (TILE_ROWS * depth * size_of::<f32>()).div_ceil(prefetches.max(1))
+            } else {
+                0
+            };
             let mut row = 0;
             for (tiles, height) in tile_runs(self.rows) {
                 for _ in 0..tiles {
+                    let mut prefetch = self.no_prefetch();
+                    if dense {
+                        prefetch = Prefetch {
+                            address: self.lhs.skip_rows(row + 2 * height).data.cast(),
+                            step,
+                        };
+                    }
                     // SAFETY: the runs cover the product's rows.
-                    unsafe { self.run_across(kernels, height, row, &mut self.no_prefetch()) };
+                    unsafe { self.run_across(kernels, height, row, &mut prefetch) };
                     row += height;
                 }
             }
             return;
         }
-        let block_rows =
-            (LHS_BLOCK / depth.div_ceil(depth_blocks).max(MAX_DEPTH / 2)).max(TILE_ROWS);
+        let block_rows = (LHS_BLOCK / depth.div_ceil(depth_blocks).max(256)).max(TILE_ROWS);
         let row_blocks = self.rows.div_ceil(block_rows);
         for row_block in 0..row_blocks {
             let rows = row_part(self.rows, row_blocks, row_block);
@@ -254,7 +276,15 @@ impl Product {
     ) {
         let (whole, panels) =
             (kernels.panels(self.rhs.columns + 1) - 1, kernels.panels(self.rhs.columns));
-        for (first, tiles) in [(0, whole), (whole, panels - whole)] {
+        let twins =
+            if height <= TWIN_ROWS && self.rhs.row_stride.is_none() { whole / 2 } else { 0 };
+        if twins > 0 {
+            let (mut strip, _) = self.strip(kernels, row, 0, *prefetch);
+            (strip.tiles, strip.panel_step) = (twins, self.rhs.panel_stride);
+            // SAFETY: the caller vouches for these rows of the product.
+            unsafe { kernels.twin_strips[height - 1](&mut strip) };
+        }
+        for (first, tiles) in [(2 * twins, whole - 2 * twins), (whole, panels - whole)] {
             if tiles > 0 {
                 let (mut strip, vectors) = self.strip(kernels, row, first, *prefetch);
                 // Panels of no depth are no distance apart, and never read.
@@ -269,13 +299,16 @@ impl Product {
     }
 
     /// Each panel down all rows, while the next one, and at last `after`, is fetched from memory.
-    unsafe fn run_down(&self, kernels: &Kernels, accumulate: bool, after: *const f32) {
+    pub unsafe fn run_down(&self, kernels: &Kernels, accumulate: bool, after: *const f32) {
         let runs = tile_runs(self.rows);
         let prefetches =
             (runs[0].0 + runs[1].0) * self.lhs.segments * kernels.prefetches(self.lhs.depth);
         let panel_bytes = self.lhs.segments * self.lhs.depth * kernels.panel * size_of::<f32>();
-        let step =
-            if self.rhs.row_stride.is_some() { 0 } else { panel_bytes.div_ceil(prefetches.max(1)) };
+        let step = if self.rhs.row_stride.is_some() {
+            0
+        } else {
+            panel_bytes.div_ceil(prefetches.max(1)).min(LINE_BYTES)
+        };
         let panels = kernels.panels(self.rhs.columns);
         for panel in 0..panels {
             let next =
@@ -288,15 +321,14 @@ impl Product {
                 unsafe { kernels.strip(height, vectors)(&mut strip) };
                 (row, prefetch) = (row + tiles * height, strip.prefetch);
             }
-            let columns = self.rhs.panel(kernels, panel).2;
-            // SAFETY: as above.
-            unsafe {
-                self.target.at(0, panel * kernels.panel).activate(
-                    kernels.activate,
-                    self.rows,
-                    columns,
-                )
-            };
+            let done = self.rhs.columns.min((panel + 1) * kernels.panel);
+            if done.is_multiple_of(ACTIVATED_COLUMNS) || done == self.rhs.columns {
+                let first = (done - 1) / ACTIVATED_COLUMNS * ACTIVATED_COLUMNS;
+                // SAFETY: as above.
+                unsafe {
+                    self.target.at(0, first).activate(kernels.activate, self.rows, done - first)
+                };
+            }
         }
     }
 }

@@ -12,6 +12,8 @@ use crate::simd::{Simd, Vector, prefetch, prefetch_far};
 use crate::vector::{self, ActivationFn};
 
 pub(crate) const TILE_ROWS: usize = 6;
+/// The most rows for which two tiles fit in the registers.
+pub(crate) const TWIN_ROWS: usize = TILE_ROWS / 2;
 /// Steps along the depth in one turn of the inner loop.
 const UNROLL: usize = 4;
 
@@ -37,6 +39,17 @@ impl Lhs {
     #[inline]
     pub fn indirect(table: *const *const f32, rows: usize, segments: usize, depth: usize) -> Self {
         Self { data: std::ptr::null(), stride: rows, table, segments, depth }
+    }
+
+    /// Where `segment`, which must exist, starts in each of the first rows.
+    #[inline(always)]
+    unsafe fn rows<const ROWS: usize>(&self, segment: usize) -> [*const f32; ROWS] {
+        if self.table.is_null() {
+            std::array::from_fn(|row| self.data.wrapping_add(row * self.stride))
+        } else {
+            // SAFETY: the caller vouches for the entries.
+            unsafe { self.table.add(segment * self.stride).cast::<[*const f32; ROWS]>().read() }
+        }
     }
 
     #[inline(always)]
@@ -86,14 +99,23 @@ pub(crate) struct Kernels {
     pub panel: usize,
     /// Indexed by vectors and rows, less one each.
     strips: &'static [[StripFn; TILE_ROWS]],
+    /// Indexed by rows, less one.
+    pub twin_strips: &'static [StripFn; TWIN_ROWS],
     pub activate: ActivationFn,
 }
 
 impl Kernels {
     #[inline]
     pub fn new(isa: Isa) -> Self {
-        let (strips, lanes) = with_simd!(isa, S => (strips::<S>(), S::LANES));
-        Self { lanes, panel: lanes * strips.len(), strips, activate: vector::activation(isa) }
+        let (strips, twin_strips, lanes) =
+            with_simd!(isa, S => (strips::<S>(), twin_strips::<S>(), S::LANES));
+        Self {
+            lanes,
+            panel: lanes * strips.len(),
+            strips,
+            twin_strips,
+            activate: vector::activation(isa),
+        }
     }
 
     /// The vectors that `columns` columns take. Dividing by a run-time value would be slow.
@@ -149,9 +171,61 @@ fn strips<S: Simd>() -> &'static [[StripFn; TILE_ROWS]] {
     }
 }
 
+fn twin_strips<S: Simd>() -> &'static [StripFn; TWIN_ROWS] {
+    if const { S::PANEL_VECTORS == 2 } {
+        &[twin_strip::<S, 1, 2>, twin_strip::<S, 2, 2>, twin_strip::<S, 3, 2>]
+    } else {
+        &[twin_strip::<S, 1, 4>, twin_strip::<S, 2, 4>, twin_strip::<S, 3, 4>]
+    }
+}
+
 type Sums<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::V; VECTORS]; ROWS];
 
+/// The usual strip, with every choice that it can do without made in advance. In shallow products
+/// those choices would take a tenth of the time.
+unsafe fn plain_strip<S: Simd, const ROWS: usize, const VECTORS: usize, const ACROSS: bool>(
+    strip: &mut Strip,
+) {
+    // SAFETY: the caller vouches for the CPU, and for the operands of every tile.
+    unsafe {
+        S::run(
+            #[inline(always)]
+            move |s| {
+                let (Lhs { mut data, stride, depth, .. }, mut rhs, mut target) =
+                    (strip.lhs, strip.rhs, strip.target);
+                let (width, mut upcoming) = (VECTORS * S::LANES, strip.prefetch);
+                for _ in 0..strip.tiles {
+                    let mut sums = start::<S, ROWS, VECTORS>(s, &target, false, S::LANES);
+                    let rows = std::array::from_fn(|row| data.wrapping_add(row * stride));
+                    accumulate(s, &mut sums, rows, depth, &mut { rhs }, width, &mut upcoming);
+                    finish(s, sums, &target, S::LANES);
+                    if ACROSS {
+                        (rhs, target) = (rhs.wrapping_add(strip.panel_step), target.at(0, width));
+                    } else {
+                        (data, target) = (data.wrapping_add(ROWS * stride), target.at(ROWS, 0));
+                    }
+                }
+                strip.prefetch = upcoming;
+            },
+        );
+    }
+}
+
 unsafe fn strip<S: Simd, const ROWS: usize, const VECTORS: usize>(strip: &mut Strip) {
+    if const { ROWS >= TILE_ROWS - 1 && VECTORS == S::PANEL_VECTORS }
+        && strip.lhs.table.is_null()
+        && (strip.rhs_stride, strip.last_lanes, strip.accumulate)
+            == (VECTORS * S::LANES, S::LANES, false)
+    {
+        // SAFETY: the contract is the same.
+        return unsafe {
+            if strip.panel_step == 0 {
+                plain_strip::<S, ROWS, VECTORS, false>(strip)
+            } else {
+                plain_strip::<S, ROWS, VECTORS, true>(strip)
+            }
+        };
+    }
     // SAFETY: the caller vouches for the CPU, and for the operands of every tile.
     unsafe {
         S::run(
@@ -159,17 +233,11 @@ unsafe fn strip<S: Simd, const ROWS: usize, const VECTORS: usize>(strip: &mut St
             move |s| {
                 let (mut lhs, mut rhs, mut target) = (strip.lhs, strip.rhs, strip.target);
                 for _ in 0..strip.tiles {
-                    let mut sums = start::<S, ROWS, VECTORS>(s, strip, &target);
+                    let mut sums =
+                        start::<S, ROWS, VECTORS>(s, &target, strip.accumulate, strip.last_lanes);
                     let mut panel = rhs;
                     for segment in 0..lhs.segments {
-                        let mut rows = [lhs.data; ROWS];
-                        for (index, row) in rows.iter_mut().enumerate() {
-                            *row = if lhs.table.is_null() {
-                                lhs.data.wrapping_add(index * lhs.stride)
-                            } else {
-                                *lhs.table.add(segment * lhs.stride + index)
-                            };
-                        }
+                        let rows = lhs.rows(segment);
                         accumulate(
                             s,
                             &mut sums,
@@ -180,7 +248,11 @@ unsafe fn strip<S: Simd, const ROWS: usize, const VECTORS: usize>(strip: &mut St
                             &mut strip.prefetch,
                         );
                     }
-                    finish(s, sums, &target, strip.last_lanes);
+                    if strip.last_lanes == S::LANES {
+                        finish(s, sums, &target, S::LANES);
+                    } else {
+                        finish(s, sums, &target, strip.last_lanes);
+                    }
                     if strip.panel_step == 0 {
                         (lhs, target) = (lhs.skip_rows(ROWS), target.at(ROWS, 0));
                     } else {
@@ -193,60 +265,96 @@ unsafe fn strip<S: Simd, const ROWS: usize, const VECTORS: usize>(strip: &mut St
     }
 }
 
+/// Two strips across whole, dense panels at once: `strip.tiles` panels, and as many after them.
+/// Memory gives two streams half as much again as it gives one.
+unsafe fn twin_strip<S: Simd, const ROWS: usize, const VECTORS: usize>(strip: &mut Strip) {
+    // SAFETY: the caller vouches for the CPU, and for the operands of every tile.
+    unsafe {
+        S::run(
+            #[inline(always)]
+            move |s| {
+                let width = VECTORS * S::LANES;
+                for tile in 0..strip.tiles {
+                    let twin = tile + strip.tiles;
+                    let targets =
+                        [strip.target.at(0, tile * width), strip.target.at(0, twin * width)];
+                    let mut panels =
+                        [tile, twin].map(|panel| strip.rhs.wrapping_add(panel * strip.panel_step));
+                    let mut sums = [
+                        start::<S, ROWS, VECTORS>(s, &targets[0], false, S::LANES),
+                        start::<S, ROWS, VECTORS>(s, &targets[1], false, S::LANES),
+                    ];
+                    for segment in 0..strip.lhs.segments {
+                        let rows = strip.lhs.rows(segment);
+                        for k in 0..strip.lhs.depth {
+                            for (sums, panel) in sums.iter_mut().zip(&mut panels) {
+                                add_products(s, sums, rows, k, *panel);
+                                *panel = panel.add(width);
+                            }
+                        }
+                    }
+                    finish(s, sums[0], &targets[0], S::LANES);
+                    finish(s, sums[1], &targets[1], S::LANES);
+                }
+            },
+        );
+    }
+}
+
 /// The lanes in use in vector `vector` of a tile's row.
 #[inline(always)]
 fn lanes_of<S: Simd, const VECTORS: usize>(vector: usize, last_lanes: usize) -> usize {
     if vector + 1 == VECTORS { last_lanes } else { S::LANES }
 }
 
-/// A tile's first sums. Also fetches what `finish` will touch.
+/// A tile's first sums. Also fetches the residuals and results of the tile below.
 #[inline(always)]
 unsafe fn start<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
-    strip: &Strip,
     target: &Target,
+    accumulate: bool,
+    last_lanes: usize,
 ) -> Sums<S, ROWS, VECTORS> {
     let mut sums = [[s.zero(); VECTORS]; ROWS];
     if !target.residual.is_null() {
-        prefetch_tile::<ROWS>(target.residual, target.residual_stride, VECTORS * S::LANES);
+        prefetch_below::<ROWS>(target.residual, target.residual_stride, VECTORS * S::LANES);
     }
+    prefetch_below::<ROWS>(target.data, target.stride, VECTORS * S::LANES);
     // SAFETY: the caller vouches for the tile.
     unsafe {
-        if strip.accumulate {
+        if accumulate {
             for (row, sums) in sums.iter_mut().enumerate() {
                 for (vector, sum) in sums.iter_mut().enumerate() {
-                    let lanes = lanes_of::<S, VECTORS>(vector, strip.last_lanes);
+                    let lanes = lanes_of::<S, VECTORS>(vector, last_lanes);
                     *sum = s.load_up_to(
                         target.data.add(row * target.stride + vector * S::LANES),
                         lanes,
                     );
                 }
             }
-            prefetch_tile::<ROWS>(
-                target.data.wrapping_add(ROWS * target.stride),
-                target.stride,
-                VECTORS * S::LANES,
-            );
         } else {
             for (vector, sum) in sums[0].iter_mut().enumerate() {
                 *sum = target.load_bias(
                     s,
                     vector * S::LANES,
-                    lanes_of::<S, VECTORS>(vector, strip.last_lanes),
+                    lanes_of::<S, VECTORS>(vector, last_lanes),
                 );
             }
             sums = [sums[0]; ROWS];
-            prefetch_tile::<ROWS>(target.data, target.stride, VECTORS * S::LANES);
         }
     }
     sums
 }
 
 #[inline(always)]
-fn prefetch_tile<const ROWS: usize>(data: *const f32, stride: usize, columns: usize) {
-    for row in 0..ROWS {
-        for line in 0..columns.div_ceil(LINE) {
-            prefetch(data.wrapping_add(row * stride + columns - 1 - line * LINE));
+fn prefetch_below<const ROWS: usize>(data: *const f32, stride: usize, columns: usize) {
+    // Lower tiles are only found in products with no rows below them.
+    if ROWS > TWIN_ROWS {
+        let below = data.wrapping_add(ROWS * stride + columns - 1);
+        for row in 0..ROWS {
+            for line in 0..columns.div_ceil(LINE) {
+                prefetch(below.wrapping_add(row * stride).wrapping_sub(line * LINE));
+            }
         }
     }
 }
@@ -269,7 +377,7 @@ unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
     let mut k = 0;
     // SAFETY: the caller vouches for `depth` values in each row, and as many rows of the panel.
     unsafe {
-        while k + UNROLL <= depth {
+        for _ in 0..depth / UNROLL {
             for offset in 0..UNROLL {
                 let sums = if split && offset % 2 == 1 { &mut odd_sums } else { &mut *sums };
                 add_products(s, sums, rows, k + offset, *panel);
@@ -281,10 +389,9 @@ unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
             }
             k += UNROLL;
         }
-        while k < depth {
+        for k in depth - depth % UNROLL..depth {
             add_products(s, sums, rows, k, *panel);
             *panel = panel.wrapping_add(panel_stride);
-            k += 1;
         }
     }
     upcoming.address = address;
@@ -296,7 +403,7 @@ unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
 }
 
 #[inline(always)]
-unsafe fn add_products<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub(crate) unsafe fn add_products<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
     sums: &mut Sums<S, ROWS, VECTORS>,
     rows: [*const f32; ROWS],

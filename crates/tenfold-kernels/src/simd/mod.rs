@@ -275,3 +275,15 @@ pub(crate) fn prefetch_far<T>(address: *const T) {
     }
     let _ = address;
 }
+
+/// Hides how `value` was computed. The compiler would otherwise spread its terms over every address
+/// that it is added to.
+#[inline(always)]
+pub(crate) fn opaque(mut value: usize) -> usize {
+    // SAFETY: there is no instruction.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags));
+    }
+    value
+}

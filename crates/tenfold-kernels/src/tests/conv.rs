@@ -1,5 +1,8 @@
 use super::*;
-use crate::{ConvAlgorithm, ConvGeometry, FilterView, PackedFilter, conv2d};
+use crate::{
+    ConvAlgorithm, ConvGeometry, ConvStage, FilterView, PackedFilter, Separable, conv2d,
+    separable_conv2d,
+};
 
 fn convolve_plainly(geometry: &ConvGeometry, input: &[f32], filter: FilterView) -> Vec<f64> {
     let [batch, height, width, outputs] = geometry.output_shape();
@@ -116,6 +119,87 @@ fn depthwise_convolution_matches_a_plain_loop() {
         check(rng, &contexts, ConvAlgorithm::Depthwise, ConvGeometry { batch, width, ..geometry });
     }
     check(rng, &contexts, ConvAlgorithm::Depthwise, square(same(50, 3, 1), 24, 48, 24));
+}
+
+#[test]
+fn a_separable_block_matches_its_convolutions() {
+    let (rng, contexts) = (&mut Rng::with_seed(15), contexts());
+    for case in 0..150 {
+        let [mut height, mut width] = [(); 2].map(|()| random_axis(rng));
+        if case % 8 > 0 {
+            (height.dilation, width) = (
+                1,
+                WindowAxis {
+                    window: pick(rng, &[3, 5]),
+                    stride: rng.usize(1..3),
+                    dilation: 1,
+                    ..width
+                },
+            );
+        }
+        let mut wide = pick(rng, &[1, 8, 19, 32, 72]);
+        if case % 15 == 1 {
+            (height.input, width.input, wide) = (rng.usize(30..70), rng.usize(20..60), 90);
+        }
+        let middle =
+            ConvGeometry { batch: rng.usize(1..3), width, ..square(height, wide, wide, wide) };
+        let pointwise = |[batch, rows, columns, _]: [usize; 4], inputs, outputs| ConvGeometry {
+            batch,
+            width: same(columns, 1, 1),
+            ..square(same(rows, 1, 1), inputs, outputs, 1)
+        };
+        let expand =
+            (rng.u8(..4) > 0).then(|| pointwise(middle.input_shape(), pick(rng, &[3, 16]), wide));
+        let project =
+            rng.bool().then(|| pointwise(middle.output_shape(), wide, pick(rng, &[5, 24])));
+        let stages = [0, 1, 2].map(|index| {
+            let geometry = [expand, Some(middle), project][index]?;
+            let mut epilogue = TestEpilogue::random(
+                rng,
+                geometry.output_shape()[..3].iter().product(),
+                geometry.output_channels,
+            );
+            epilogue.residual.take_if(|_| index < 2);
+            Some((geometry, random(rng, geometry.filter_shape().iter().product()), epilogue))
+        });
+        let input = random(rng, expand.unwrap_or(middle).input_shape().iter().product());
+        for context in &contexts {
+            let mut expected = input.clone();
+            let filters = [0, 1, 2].map(|index| {
+                let (geometry, weights, epilogue) = stages[index].as_ref()?;
+                let algorithm = if index == 1 {
+                    ConvAlgorithm::Depthwise
+                } else {
+                    ConvAlgorithm::Direct { groups: 1 }
+                };
+                let filter = PackedFilter::pack(
+                    context,
+                    algorithm,
+                    FilterView::dense(weights, geometry.filter_shape()),
+                    None,
+                );
+                let mut output = vec![f32::NAN; geometry.output_shape().iter().product()];
+                conv2d(context, geometry, &expected, &filter, &epilogue.borrow(), &mut output);
+                expected = output;
+                Some((filter, epilogue))
+            });
+            let [expand, depthwise, project] = filters.each_ref().map(|stage| {
+                stage
+                    .as_ref()
+                    .map(|(filter, epilogue)| ConvStage { filter, epilogue: epilogue.borrow() })
+            });
+            let operands =
+                Separable { geometry: middle, expand, depthwise: depthwise.unwrap(), project };
+            let mut output = vec![f32::NAN; expected.len()];
+            if Separable::supports(&middle) {
+                separable_conv2d(context, &operands, &input, &mut output);
+                let expected: Vec<f64> = expected.into_iter().map(f64::from).collect();
+                assert_close(&output, &expected, 5e-5, (context, case, middle));
+            } else {
+                assert_eq!(case % 8, 0);
+            }
+        }
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
 use super::elementwise::{Formula, map};
-use super::math::{polynomial, quick_exp2};
+use super::math::{exp2_factors, polynomial, quick_exp2};
 use crate::Isa;
 use crate::isa::with_simd;
 use crate::simd::{Simd, Vector};
@@ -115,7 +115,8 @@ macro_rules! formulas {
 /// 1 + 2^x, which is infinite for a large x.
 #[inline(always)]
 fn one_plus_exp2<S: Simd>(s: S, x: S::V, precise: bool) -> S::V {
-    s.splat(1.0) + quick_exp2(s, Clamp(-127.0, 128.0).apply(s, x), precise)
+    let (power, rest) = exp2_factors(s, Clamp(-127.0, 128.0).apply(s, x), precise);
+    power.mul_add(rest, s.splat(1.0))
 }
 
 formulas! {
@@ -130,7 +131,7 @@ formulas! {
         // gelu x = max(x, 0) - |x| P(X > |x|), and the logarithm of that tail is nearly a polynomial.
         let a = s.splat(12.0).min(s.abs(x));
         let log_tail = [-1.0, -1.151_091_3, -0.459_254_77, -0.052_561_1, 0.007_397_43, -0.000_520_442_67];
-        let tail = quick_exp2(s, s.splat(-127.0).max(polynomial(s, a, log_tail)), true);
+        let tail = quick_exp2(s, s.splat(-127.0).max(polynomial(s, a, log_tail)));
         a.neg_mul_add(tail, s.zero().max(x))
     };
     Tanh = |s, x| {

@@ -51,19 +51,26 @@ fn scale<S: Simd>(s: S, x: S::V, n: S::V) -> S::V {
     x * power_of_two(s, half) * power_of_two(s, n - half)
 }
 
-/// 2^x with a relative error of 2e-7 if `precise`, and otherwise 3e-6. The caller keeps x within
-/// -127..=128; the ends give zero and infinity.
+/// 2^x as two factors, with a relative error of 2e-7 if `precise`, and otherwise 3e-6. The caller
+/// keeps x within -127..=128; the ends give zero and infinity.
 #[inline(always)]
-pub(crate) fn quick_exp2<S: Simd>(s: S, x: S::V, precise: bool) -> S::V {
+pub(crate) fn exp2_factors<S: Simd>(s: S, x: S::V, precise: bool) -> (S::V, S::V) {
     let shifted = x + s.splat(ROUNDER + 127.0);
     let fraction = x - (shifted - s.splat(ROUNDER + 127.0));
-    shifted.shift_to_exponent() * small_exp2(s, fraction, precise)
+    (shifted.shift_to_exponent(), small_exp2(s, fraction, precise))
+}
+
+/// 2^x for x in -127..=128, with a relative error of 2e-7.
+#[inline(always)]
+pub(crate) fn quick_exp2<S: Simd>(s: S, x: S::V) -> S::V {
+    let (power, rest) = exp2_factors(s, x, true);
+    power * rest
 }
 
 /// 2^x for |x| <= 1/2.
 #[inline(always)]
 #[expect(clippy::approx_constant, reason = "a fitted coefficient is close to ln 2")]
-pub(crate) fn small_exp2<S: Simd>(s: S, x: S::V, precise: bool) -> S::V {
+fn small_exp2<S: Simd>(s: S, x: S::V, precise: bool) -> S::V {
     if precise {
         polynomial(
             s,

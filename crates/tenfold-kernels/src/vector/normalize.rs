@@ -55,30 +55,22 @@ pub(crate) unsafe fn map_row<S: Simd>(
 
 #[inline(always)]
 fn exp_below<S: Simd>(s: S, x: S::V, max: f32) -> S::V {
-    quick_exp2(s, s.splat(-127.0).max((x - s.splat(max)) * s.splat(LOG2_E)), true)
+    quick_exp2(s, s.splat(-127.0).max((x - s.splat(max)) * s.splat(LOG2_E)))
 }
 
-/// Stores e^(x - max x) for a row of `count` values, and returns their sum in every lane.
+/// Stores e^(x - max) for a row of `count` values, and returns their sum in every lane.
 #[inline(always)]
 pub(crate) unsafe fn exponentiate<S: Simd>(
     s: S,
     source: *const f32,
     result: *mut f32,
     count: usize,
+    max: f32,
 ) -> S::V {
     let (twice, step) = (Twice(s), 2 * S::LANES);
     let (mut total, mut done) = (s.zero(), 0);
     // SAFETY: the caller vouches for both rows, and each access ends by `count`.
     unsafe {
-        let max = reduce_row::<S, QuickMax>(
-            s,
-            source,
-            count,
-            f32::NEG_INFINITY,
-            #[inline(always)]
-            |x| x,
-        )
-        .first();
         while done + step <= count {
             // Added in blocks, as a long row has many terms that are small beside the total.
             let (mut sum, end) = (twice.zero(), count.min(done + 64 * step));
@@ -113,14 +105,20 @@ unsafe fn softmax_kernel<S: Simd>(
             #[inline(always)]
             move |s| {
                 for row in 0..rows {
-                    let result = result.wrapping_add(row * result_stride);
-                    let scale = s.splat(1.0)
-                        / exponentiate(
-                            s,
-                            source.wrapping_add(row * source_stride),
-                            result,
-                            columns,
-                        );
+                    let (source, result) = (
+                        source.wrapping_add(row * source_stride),
+                        result.wrapping_add(row * result_stride),
+                    );
+                    let max = reduce_row::<S, QuickMax>(
+                        s,
+                        source,
+                        columns,
+                        f32::NEG_INFINITY,
+                        #[inline(always)]
+                        |x| x,
+                    );
+                    let scale =
+                        s.splat(1.0) / exponentiate(s, source, result, columns, max.first());
                     map_row(
                         s,
                         result,

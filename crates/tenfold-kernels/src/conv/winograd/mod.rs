@@ -3,18 +3,20 @@
 //! The filter is stored as it is, and transformed into L1 a piece at a time just before use. That
 //! costs about as much as two more tiles, and saves reading four times the bytes from memory.
 
+mod products;
 mod stages;
 mod transform;
 
 use std::ops::Range;
 
+use products::{GROUP_POINTS, Panel};
 use stages::{Layout, POINTS, Stages};
 
 use super::ConvGeometry;
 use crate::bounds::volume;
 use crate::epilogue::Target;
-use crate::matmul::block::{Rhs, row_part, tile_runs};
-use crate::matmul::tile::{Kernels, Lhs, Prefetch, Strip, TILE_ROWS};
+use crate::matmul::block::{Rhs, row_part};
+use crate::matmul::tile::{Kernels, TILE_ROWS};
 use crate::scratch::Scratch;
 use crate::threads::{Shared, part};
 use crate::{Context, Isa};
@@ -84,6 +86,7 @@ pub(super) unsafe fn convolve(
         geometry.output_channels,
     );
     let job = Shared::new(Job {
+        isa: context.isa(),
         geometry,
         input,
         filter,
@@ -110,6 +113,7 @@ struct Job<'a> {
     input: &'a [f32],
     filter: Rhs,
     target: Target,
+    isa: Isa,
     kernels: Kernels,
     stages: Stages,
 }
@@ -119,7 +123,12 @@ impl Job<'_> {
     unsafe fn run(&self, tiles: Range<usize>, panels: Range<usize>) {
         let (kernels, channels) = (&self.kernels, self.geometry.input_channels);
         let layout = Layout::new(kernels, tiles.len(), channels);
-        let lengths = [layout.inputs_len(), layout.sums_len(), layout.weights_len(), channels];
+        let lengths = [
+            layout.inputs_len(),
+            layout.sums_len(),
+            GROUP_POINTS * products::weights_stride(kernels.panel),
+            channels,
+        ];
         let (_scratch, [inputs, sums, weights, zeros]) = Scratch::regions(lengths);
         // SAFETY: the regions have the layout's lengths, and the caller vouches for the rest.
         unsafe {
@@ -134,45 +143,8 @@ impl Job<'_> {
             );
             for panel in panels {
                 let (filter, width, columns) = self.filter.panel(kernels, panel);
-                for slice in 0..layout.slices {
-                    let depth = layout.depth.min(channels - slice * layout.depth);
-                    let filter = filter.add(slice * layout.depth * 9 * width);
-                    let prefetches =
-                        POINTS * tiles.len().div_ceil(TILE_ROWS) * kernels.prefetches(depth);
-                    let step = (depth * 9 * width * size_of::<f32>()).div_ceil(prefetches.max(1));
-                    let mut prefetch =
-                        Prefetch { address: filter.wrapping_add(depth * 9 * width).cast(), step };
-                    for point in 0..POINTS {
-                        if point % 6 == 0 {
-                            (self.stages.filter)(point / 6, filter, depth, width, weights);
-                        }
-                        let lhs = Lhs::strided(
-                            inputs.add(layout.input_offset(slice, point)),
-                            layout.depth,
-                            depth,
-                        );
-                        let target =
-                            Target::plain(sums.add(point * layout.sums_stride), kernels.panel);
-                        let mut row = 0;
-                        for (count, height) in
-                            tile_runs(tiles.len()).into_iter().filter(|run| run.0 > 0)
-                        {
-                            let mut strip = Strip {
-                                tiles: count,
-                                panel_step: 0,
-                                lhs: lhs.skip_rows(row),
-                                rhs: weights.add(point % 6 * width),
-                                rhs_stride: 6 * width,
-                                last_lanes: kernels.lanes,
-                                accumulate: slice > 0,
-                                target: target.at(row, 0),
-                                prefetch,
-                            };
-                            kernels.strip(height, kernels.vectors(width))(&mut strip);
-                            (row, prefetch) = (row + count * height, strip.prefetch);
-                        }
-                    }
-                }
+                let multiply = products::kernel(self.isa, kernels.vectors(width));
+                multiply(&Panel { layout, channels, filter, inputs, weights, sums });
                 let target = self.target.at(0, panel * kernels.panel);
                 (self.stages.outputs)(
                     self.geometry,

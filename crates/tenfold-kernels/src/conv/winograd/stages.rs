@@ -1,4 +1,4 @@
-//! The two-dimensional transforms of the inputs, the filter and the sums.
+//! The two-dimensional transforms of the inputs and the sums.
 
 use super::{TILE, transform};
 use crate::epilogue::Target;
@@ -12,31 +12,29 @@ use crate::{ConvGeometry, Isa};
 /// The products for each tile and pair of channels.
 pub(super) const POINTS: usize = 36;
 
+/// Input channels in a slice, whose transformed filter stays in L1.
+pub(super) const SLICE: usize = 32;
+
 /// How a block of tiles lies in scratch memory. Transformed inputs are
-/// `[slice][point][tile][depth]`, and sums `[point][tile][panel]`.
+/// `[slice][point][tile][SLICE]`, and sums `[point][tile][panel]`.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
-    tiles: usize,
+    pub tiles: usize,
     panel: usize,
-    /// Input channels in a slice, whose transformed filter stays in L1.
-    pub depth: usize,
     pub slices: usize,
-    inputs_stride: usize,
+    pub inputs_stride: usize,
     pub sums_stride: usize,
 }
 
 impl Layout {
     pub fn new(kernels: &Kernels, tiles: usize, channels: usize) -> Self {
-        let depth =
-            (1024 / kernels.panel).max(32).min(channels.max(1).next_multiple_of(kernels.lanes));
         // An odd count of lines between points keeps them out of each other's cache sets.
         let spread = |len: usize| (len.div_ceil(LINE) | 1) * LINE;
-        let (inputs_stride, sums_stride) = (spread(tiles * depth), spread(tiles * kernels.panel));
+        let (inputs_stride, sums_stride) = (spread(tiles * SLICE), spread(tiles * kernels.panel));
         Self {
             tiles,
             panel: kernels.panel,
-            depth,
-            slices: channels.div_ceil(depth).max(1),
+            slices: channels.div_ceil(SLICE).max(1),
             inputs_stride,
             sums_stride,
         }
@@ -50,10 +48,6 @@ impl Layout {
         POINTS * self.sums_stride
     }
 
-    pub fn weights_len(&self) -> usize {
-        6 * self.depth * self.panel
-    }
-
     #[inline(always)]
     pub fn input_offset(&self, slice: usize, point: usize) -> usize {
         (slice * POINTS + point) * self.inputs_stride
@@ -63,13 +57,12 @@ impl Layout {
 #[derive(Clone, Copy)]
 pub(super) struct Stages {
     pub inputs: unsafe fn(&ConvGeometry, &Layout, *const f32, *const f32, usize, *mut f32),
-    pub filter: unsafe fn(usize, *const f32, usize, usize, *mut f32),
     pub outputs: unsafe fn(&ConvGeometry, &Layout, *const f32, usize, usize, &Target, ActivationFn),
 }
 
 impl Stages {
     pub fn new(isa: Isa) -> Self {
-        with_simd!(isa, S => Self { inputs: inputs::<S>, filter: filter::<S>, outputs: outputs::<S> })
+        with_simd!(isa, S => Self { inputs: inputs::<S>, outputs: outputs::<S> })
     }
 }
 
@@ -119,12 +112,9 @@ unsafe fn inputs<S: Simd>(
                         }
                     }
                     for slice in 0..layout.slices {
-                        let (first, start) = (
-                            slice * layout.depth,
-                            layout.input_offset(slice, 0) + tile * layout.depth,
-                        );
-                        for channel in (first..channels.min(first + layout.depth)).step_by(S::LANES)
-                        {
+                        let (first, start) =
+                            (slice * SLICE, layout.input_offset(slice, 0) + tile * SLICE);
+                        for channel in (first..channels.min(first + SLICE)).step_by(S::LANES) {
                             let mut rows = [[s.zero(); 6]; 6];
                             for (column, pixels) in pixels.iter().enumerate() {
                                 let mut values = [s.zero(); 6];
@@ -143,54 +133,6 @@ unsafe fn inputs<S: Simd>(
                                     point = point.wrapping_add(layout.inputs_stride);
                                 }
                             }
-                        }
-                    }
-                }
-            },
-        );
-    }
-}
-
-/// Turns `[depth][3][3][width]` taps into `[depth][6][width]`: row `row` of the 6 × 6 points.
-unsafe fn filter<S: Simd>(
-    row: usize,
-    taps: *const f32,
-    depth: usize,
-    width: usize,
-    transformed: *mut f32,
-) {
-    // SAFETY: the caller vouches for the CPU and both arrays.
-    unsafe {
-        S::run(
-            #[inline(always)]
-            move |s| {
-                let point =
-                    [0.0, transform::A, -transform::A, transform::B, -transform::B, 0.0][row];
-                for channel in 0..depth {
-                    for column in (0..S::PANEL_VECTORS)
-                        .map(|vector| vector * S::LANES)
-                        .take_while(|&at| at < width)
-                    {
-                        let taps = taps.add(channel * 9 * width + column);
-                        let mut combined = [s.zero(); 3];
-                        for (x, combined) in combined.iter_mut().enumerate() {
-                            let (top, middle, bottom) = (
-                                taps.add(x * width),
-                                taps.add((3 + x) * width),
-                                taps.add((6 + x) * width),
-                            );
-                            *combined = match row {
-                                0 => s.load(top),
-                                5 => s.load(bottom),
-                                _ => transform::filter_at(
-                                    s,
-                                    [s.load(top), s.load(middle), s.load(bottom)],
-                                    point,
-                                )[0],
-                            };
-                        }
-                        for (x, value) in transform::filter(s, combined).into_iter().enumerate() {
-                            s.store(transformed.add((channel * 6 + x) * width + column), value);
                         }
                     }
                 }

@@ -1,4 +1,4 @@
-//! The one-dimensional transforms of F(4, 3), at the points 0, ±A, ±B and infinity.
+//! The one-dimensional transforms of F(4, 3), at the points 0, infinity, ±A and ±B.
 //!
 //! These points lose several times less to rounding than the usual ±1 and ±2. The divisors of
 //! Lagrange's formula are all in the output transform, to keep the filter's cheap.
@@ -32,7 +32,7 @@ pub(super) fn input<S: Simd>(s: S, d: [S::V; 6]) -> [S::V; 6] {
     ];
     let at_a = both_signs(s, f[2], f[1], A);
     let at_b = both_signs(s, d[2].neg_mul_add(a2, d[4]), d[1].neg_mul_add(a2, d[3]), B);
-    [f[0].neg_mul_add(a2, f[2]), at_a[0], at_a[1], at_b[0], at_b[1], f[1].neg_mul_add(a2, f[3])]
+    [f[0].neg_mul_add(a2, f[2]), f[1].neg_mul_add(a2, f[3]), at_a[0], at_a[1], at_b[0], at_b[1]]
 }
 
 /// The filter's polynomial at `point` and at `-point`.
@@ -44,19 +44,19 @@ pub(super) fn filter_at<S: Simd>(s: S, g: [S::V; 3], point: f32) -> [S::V; 2] {
 #[inline(always)]
 pub(super) fn filter<S: Simd>(s: S, g: [S::V; 3]) -> [S::V; 6] {
     let (at_a, at_b) = (filter_at(s, g, A), filter_at(s, g, B));
-    [g[0], at_a[0], at_a[1], at_b[0], at_b[1], g[2]]
+    [g[0], g[2], at_a[0], at_a[1], at_b[0], at_b[1]]
 }
 
 #[inline(always)]
 pub(super) fn output<S: Simd>(s: S, m: [S::V; 6]) -> [S::V; 4] {
     let (even_a, even_b) =
-        ((m[1] + m[2]) * s.splat(1.0 / DIVISOR_A), (m[3] + m[4]) * s.splat(1.0 / DIVISOR_B));
+        ((m[2] + m[3]) * s.splat(1.0 / DIVISOR_A), (m[4] + m[5]) * s.splat(1.0 / DIVISOR_B));
     let (odd_a, odd_b) =
-        ((m[1] - m[2]) * s.splat(A / DIVISOR_A), (m[3] - m[4]) * s.splat(B / DIVISOR_B));
+        ((m[2] - m[3]) * s.splat(A / DIVISOR_A), (m[4] - m[5]) * s.splat(B / DIVISOR_B));
     [
         m[0].mul_add(s.splat(1.0 / DIVISOR_0), even_a + even_b),
         odd_a + odd_b,
         even_a.mul_add(s.splat(A2), even_b * s.splat(B2)),
-        odd_a.mul_add(s.splat(A2), odd_b.mul_add(s.splat(B2), m[5])),
+        odd_a.mul_add(s.splat(A2), odd_b.mul_add(s.splat(B2), m[1])),
     ]
 }

@@ -1,0 +1,348 @@
+//! A depthwise convolution fused with the 1 × 1 convolutions around it: the inverted bottleneck.
+//!
+//! The wide tensors between the stages never exist. For a band of rows, each panel of channels is
+//! expanded into L1 and filtered from there; the band is then projected from L2. Rows that the
+//! next band needs stay in a ring, so nothing is computed twice.
+
+mod ring;
+
+use std::ops::Range;
+
+use ring::{Band, Ring};
+
+use super::{ConvAlgorithm, ConvGeometry, PackedFilter};
+use crate::bounds::{check_dense, volume};
+use crate::epilogue::Target;
+use crate::matmul::block::{Product, Rhs};
+use crate::matmul::multiply;
+use crate::matmul::tile::{Kernels, Lhs};
+use crate::scratch::{LINE, Scratch};
+use crate::simd::prefetch_far;
+use crate::threads::{Shared, part};
+use crate::vector::{self, UnaryOp};
+use crate::{Activation, Context, Epilogue, Isa, MatrixView};
+
+/// Elements of a band's rings and results together, which stay in L2.
+const BAND_ELEMENTS: usize = 72 << 10;
+/// Pixels in a band, at least, over which the weights' reads are spread.
+const MIN_BAND_PIXELS: usize = 200;
+/// Rows of so many pixels are expanded one by one, straight into their ring.
+const WIDE_ROW: usize = 32;
+
+/// One convolution of a [`Separable`].
+#[derive(Clone, Copy)]
+pub struct ConvStage<'a> {
+    pub filter: &'a PackedFilter,
+    pub epilogue: Epilogue<'a>,
+}
+
+/// A depthwise convolution, with a 1 × 1 convolution before it, after it, or both.
+///
+/// The 1 × 1 filters are packed as `ConvAlgorithm::Direct { groups: 1 }`, and have no stride or
+/// padding. Only the projection may have a residual.
+#[derive(Clone, Copy)]
+pub struct Separable<'a> {
+    /// Of the depthwise convolution.
+    pub geometry: ConvGeometry,
+    pub expand: Option<ConvStage<'a>>,
+    pub depthwise: ConvStage<'a>,
+    pub project: Option<ConvStage<'a>>,
+}
+
+impl Separable<'_> {
+    /// Whether a depthwise convolution can be fused: it has no multiplier or dilation, and its
+    /// windows are 3 or 5 wide, and 1 or 2 apart.
+    pub fn supports(geometry: &ConvGeometry) -> bool {
+        let ConvGeometry { height, width, input_channels, output_channels, groups, .. } = *geometry;
+        groups > 0
+            && [input_channels, output_channels] == [groups; 2]
+            && matches!(
+                (width.window, width.stride, width.dilation, height.dilation),
+                (3 | 5, 1 | 2, 1, 1)
+            )
+    }
+}
+
+/// Stores what [`conv2d`](crate::conv2d) would for each stage in turn. Both images are dense.
+///
+/// Panics if the geometry is not [supported](Separable::supports), or a size disagrees with it.
+pub fn separable_conv2d(
+    context: &Context,
+    operands: &Separable,
+    input: &[f32],
+    output: &mut [f32],
+) {
+    let job = Job::checked(context, operands, input, output);
+    if output.is_empty() {
+        return;
+    }
+    let [batch, height, width, channels] = job.geometry.output_shape();
+    let (nanos, panels) = (job.nanos(), job.kernels.panels(channels));
+    let threads = context.task_count(nanos).min(context.threads());
+    // A thread that starts inside an image expands the rows above again.
+    let overlap = job.geometry.height.window.saturating_sub(job.geometry.height.stride);
+    let many_rows = batch * height * job.geometry.height.stride >= 7 * threads * overlap.max(2);
+    if threads == 1 || batch.is_multiple_of(threads) || many_rows || panels < threads {
+        let tasks = if batch >= 2 * threads {
+            context.task_count(nanos).min(batch)
+        } else {
+            threads.min(batch * height)
+        };
+        let job = Shared::new(job);
+        // SAFETY: every operand is checked, and tasks have disjoint lines.
+        return context.parallel_for(tasks, &|task, _| unsafe {
+            job.get().run(part(batch * height, tasks, task), 0..panels)
+        });
+    }
+    // A small image is shared out by channels, and projected when all are there.
+    let pixels = batch * height * width;
+    let (_scratch, [filtered]) =
+        Scratch::regions([if job.project.is_some() { pixels * channels } else { 0 }]);
+    let target =
+        if job.project.is_some() { Target { data: filtered, ..job.target } } else { job.target };
+    let first_stages = Shared::new(Job { project: None, target, ..job });
+    // SAFETY: every operand is checked, the region holds all the pixels, and tasks have disjoint panels.
+    unsafe {
+        context.parallel_ranges(panels, nanos, &|panels, _| {
+            first_stages.get().run(0..batch * height, panels)
+        });
+        if let Some((rhs, target)) = job.project {
+            let filtered = MatrixView::row_major(
+                std::slice::from_raw_parts(filtered, pixels * channels),
+                pixels,
+                channels,
+            );
+            multiply(context, &job.kernels, filtered, None, rhs, target);
+        }
+    }
+}
+
+/// Checked operands. A target whose results go to scratch memory has no address yet.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    isa: Isa,
+    kernels: Kernels,
+    geometry: ConvGeometry,
+    input: &'a [f32],
+    input_channels: usize,
+    expand: Option<(Rhs, Target)>,
+    filter: &'a [f32],
+    target: Target,
+    project: Option<(Rhs, Target)>,
+}
+
+impl<'a> Job<'a> {
+    fn checked(
+        context: &Context,
+        operands: &Separable<'a>,
+        input: &'a [f32],
+        output: &mut [f32],
+    ) -> Self {
+        let Separable { geometry, expand, depthwise, project } = *operands;
+        assert!(Separable::supports(&geometry), "cannot fuse {geometry:?}");
+        depthwise.filter.check(context, &geometry);
+        assert_eq!(depthwise.filter.algorithm(), ConvAlgorithm::Depthwise);
+        let ([batch, height, width, channels], kernels) =
+            (geometry.output_shape(), Kernels::new(context.isa()));
+        let input_channels = expand.map_or(channels, |stage| stage.filter.shape()[2]);
+        let output_channels = project.map_or(channels, |stage| stage.filter.shape()[3]);
+        check_dense(
+            "input",
+            input.len(),
+            [batch, geometry.height.input, geometry.width.input, input_channels],
+        );
+        check_dense("output", output.len(), [batch, height, width, output_channels]);
+        let between = |stage: ConvStage| {
+            assert!(stage.epilogue.residual.is_none(), "only the projection can have a residual");
+            Target::checked(&mut [], channels, [0, channels], &stage.epilogue)
+        };
+        let mut target = between(depthwise);
+        let project = project.map(|stage| {
+            let shape = [volume([batch, height, width]), output_channels];
+            let rhs = stage.filter.pointwise(context, &kernels, [channels, output_channels]);
+            (rhs, Target::checked(output, output_channels, shape, &stage.epilogue))
+        });
+        if project.is_none() {
+            target.data = output.as_mut_ptr();
+        }
+        let expand = expand.map(|stage| {
+            (stage.filter.pointwise(context, &kernels, [input_channels, channels]), between(stage))
+        });
+        let (isa, filter) = (context.isa(), depthwise.filter.values());
+        Self { isa, kernels, geometry, input, input_channels, expand, filter, target, project }
+    }
+
+    fn nanos(&self) -> usize {
+        let ConvGeometry { height, width, .. } = self.geometry;
+        let expand =
+            self.expand.map_or(2, |(_, target)| self.input_channels + target.activation.cost());
+        let rest = height.window * width.window
+            + self.target.activation.cost()
+            + self.project.map_or(0, |(rhs, _)| rhs.columns);
+        let expand = volume([volume(self.geometry.input_shape()), expand]);
+        self.isa.multiply_add_nanos(
+            volume([volume(self.geometry.output_shape()), rest]).saturating_add(expand),
+        )
+    }
+
+    /// Computes the output rows `lines`, counted through the batch. With a projection, `panels` is
+    /// all of them.
+    unsafe fn run(&self, mut lines: Range<usize>, panels: Range<usize>) {
+        let (ConvGeometry { height, width, .. }, kernels) = (self.geometry, &self.kernels);
+        let [_, output_height, output_width, channels] = self.geometry.output_shape();
+        let (convolve, reach) = ring::kernel(self.isa, &width);
+        let row_len = reach.max(width.padding[0] + width.input) * kernels.panel;
+        let fitting = BAND_ELEMENTS
+            / (panels.len() * (height.stride * row_len + output_width * kernels.panel));
+        let most_rows = lines.len().min(output_height);
+        let band_rows = most_rows
+            .div_ceil(most_rows.div_ceil(fitting.max(MIN_BAND_PIXELS.div_ceil(output_width))));
+        // Where a band is all there is of an image, nothing is kept, and the panels share a ring.
+        let rings = if band_rows == most_rows { 1 } else { panels.len() };
+        let ring_rows = ((band_rows - 1) * height.stride + height.window).min(height.input).max(1);
+        let (_scratch, [ring_data, dense, filtered]) = Scratch::regions([
+            volume([rings, ring_rows, row_len]),
+            if width.input < WIDE_ROW {
+                volume([ring_rows, width.input, kernels.panel])
+            } else {
+                0
+            },
+            if self.project.is_some() { volume([band_rows, output_width, channels]) } else { 0 },
+        ]);
+        let (before, end) =
+            (width.padding[0] * kernels.panel, (width.padding[0] + width.input) * kernels.panel);
+        // SAFETY: the regions have the sizes of what is put in them, and the caller vouches for the rest.
+        unsafe {
+            for row in (0..rings * ring_rows).map(|row| ring_data.add(row * row_len)) {
+                row.write_bytes(0, before);
+                row.add(end).write_bytes(0, row_len - end);
+            }
+            let mut expanded_rows = 0;
+            while !lines.is_empty() {
+                let (image, y) = (lines.start / output_height, lines.start % output_height);
+                let rows = y..output_height.min(y + band_rows.min(lines.len()));
+                let reach = height.reach(&rows);
+                let fresh =
+                    if y == 0 { reach.clone() } else { reach.start.max(expanded_rows)..reach.end };
+                let (first_pixel, pixels) = (lines.start * output_width, rows.len() * output_width);
+                let target = if self.project.is_some() {
+                    Target { data: filtered, ..self.target }
+                } else {
+                    self.target.at(first_pixel, 0)
+                };
+                for panel in panels.clone() {
+                    let data = ring_data.add(if rings == 1 {
+                        0
+                    } else {
+                        (panel - panels.start) * ring_rows * row_len
+                    });
+                    let ring = Ring { data, rows: ring_rows, row_len };
+                    let columns = panel * kernels.panel..channels.min((panel + 1) * kernels.panel);
+                    let (filter, target) =
+                        (self.filter[columns.start..].as_ptr(), target.at(0, columns.start));
+                    // The taps are far apart, and come from memory while the ring is filled.
+                    for tap in (0..height.window * width.window)
+                        .map(|tap| filter.add(tap * channels))
+                        .chain([target.bias])
+                    {
+                        (0..columns.len())
+                            .step_by(LINE)
+                            .chain([columns.len() - 1])
+                            .for_each(|at| prefetch_far(tap.wrapping_add(at)));
+                    }
+                    self.fill(ring, image, fresh.clone(), &columns, dense);
+                    convolve(&Band {
+                        ring,
+                        height,
+                        rows: rows.clone(),
+                        output_width,
+                        channels: columns.len(),
+                        filter,
+                        filter_stride: channels,
+                        target,
+                    });
+                    target.activate(kernels.activate, pixels, columns.len());
+                }
+                if let Some((rhs, target)) = self.project {
+                    let lhs = Lhs::strided(filtered, channels, channels);
+                    Product { rows: pixels, lhs, rhs, target: target.at(first_pixel, 0) }
+                        .run(kernels);
+                }
+                (expanded_rows, lines.start) = (reach.end, lines.start + rows.len());
+            }
+        }
+    }
+
+    /// Expands, or copies, one panel of the input rows `rows` into the ring. Narrow rows are
+    /// expanded together in `dense` first.
+    unsafe fn fill(
+        &self,
+        ring: Ring,
+        image: usize,
+        rows: Range<usize>,
+        columns: &Range<usize>,
+        dense: *mut f32,
+    ) {
+        let (ConvGeometry { height, width, .. }, kernels, depth) =
+            (self.geometry, &self.kernels, self.input_channels);
+        if rows.is_empty() || width.input == 0 {
+            return;
+        }
+        let source = |y: usize| {
+            self.input.as_ptr().wrapping_add((image * height.input + y) * width.input * depth)
+        };
+        let pixels = |y: usize| ring.row(y).wrapping_add(width.padding[0] * kernels.panel);
+        let copy = vector::unary(self.isa, UnaryOp::Copy);
+        // SAFETY: the caller vouches for the rows, the ring and `dense`.
+        unsafe {
+            let Some((rhs, target)) = self.expand else {
+                return rows.for_each(|y| {
+                    copy(
+                        width.input,
+                        columns.len(),
+                        source(y).add(columns.start),
+                        depth,
+                        pixels(y),
+                        kernels.panel,
+                    )
+                });
+            };
+            let (rhs, target) = (
+                rhs.slice(kernels, columns),
+                Target { stride: kernels.panel, ..target.at(0, columns.start) },
+            );
+            let expand = |y: usize, rows: usize, target: Target| {
+                let product = Product {
+                    rows: rows * width.input,
+                    lhs: Lhs::strided(source(y), depth, depth),
+                    rhs,
+                    target,
+                };
+                product.run_down(kernels, false, rhs.data.wrapping_add(rhs.panel_stride));
+            };
+            if width.input >= WIDE_ROW {
+                return rows.for_each(|y| expand(y, 1, Target { data: pixels(y), ..target }));
+            }
+            expand(
+                rows.start,
+                rows.len(),
+                Target { data: dense, activation: Activation::None, ..target },
+            );
+            let len = width.input * kernels.panel;
+            for (index, y) in rows.enumerate() {
+                match target.activation {
+                    Activation::None => copy(1, len, dense.add(index * len), 0, pixels(y), 0),
+                    activation => (kernels.activate)(
+                        activation,
+                        1,
+                        len,
+                        dense.add(index * len),
+                        0,
+                        pixels(y),
+                        0,
+                    ),
+                }
+            }
+        }
+    }
+}

@@ -24,9 +24,17 @@ pub(crate) fn simplify(op: &OpView, b: &Builder) -> Option<Values> {
     }
     let keeps_types = |values: &Values| {
         let module = b.module();
-        values.iter().map(|&value| module.ty(value)).eq(op.declared)
+        let refines = |(&value, declared): (&Value, &Type)| {
+            declared.merge(module.ty(value)).as_ref() == Some(module.ty(value))
+        };
+        values.len() == op.declared.len() && values.iter().zip(op.declared).all(refines)
     };
-    (semantics.simplify)(op, b).filter(keeps_types).or_else(|| {
+    // A rule that fails leaves the op as it is, and must not disturb an error that is waiting.
+    let waiting = b.check();
+    let simpler = (semantics.simplify)(op, b);
+    let simpler = b.check().ok().and(simpler);
+    waiting.unwrap_or_else(|error| b.fail(error));
+    simpler.filter(keeps_types).or_else(|| {
         let folded = fold(op, semantics, &b.module())?;
         folded.into_iter().map(|elements| constant(b, elements).ok()).collect()
     })

@@ -20,6 +20,7 @@
 //! ```
 
 pub mod attributes;
+mod custom_calls;
 pub mod expr;
 mod fold;
 pub mod interpreter;
@@ -39,5 +40,7 @@ pub static DIALECT: Dialect = Dialect { families: ops::STABLEHLO, ..Dialect::nam
 pub static DIALECTS: &[&Dialect] = &[
     &DIALECT,
     &Dialect { families: &[ops::special::OPS], ..Dialect::named("chlo") },
+    &Dialect { families: &[ops::expect::OPS], ..Dialect::named("check") },
+    &Dialect { families: &[ops::parallel::OPS], ..Dialect::named("interpreter") },
     &Dialect { families: &[ops::guard::OPS], ..Dialect::named("tenfold") },
 ];

@@ -5,8 +5,8 @@ use tenfold_ir::{
     Value, Values, smallvec,
 };
 
-use crate::fold;
 use crate::interpreter::{Data, Run};
+use crate::{Expr, fold};
 
 /// Declares an op that implements [`Rules`]; the syntax is that of [`tenfold_ir::declare_op!`].
 macro_rules! op {
@@ -135,4 +135,9 @@ pub(crate) fn one(ty: Type) -> Result<Types> {
 /// The simplification of an op with one result.
 pub(crate) fn just(value: Value) -> Option<Values> {
     Some(smallvec![value])
+}
+
+/// The decomposition of an op with one result.
+pub(crate) fn results(result: Expr) -> Result<Option<Values>> {
+    result.finish().map(just)
 }

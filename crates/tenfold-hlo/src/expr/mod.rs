@@ -56,11 +56,6 @@ impl<'b> Expr<'b> {
         exprs.into_iter().map(Expr::finish).collect()
     }
 
-    /// The value, for a simplification, which must leave an earlier error waiting.
-    pub(crate) fn built(self) -> Option<Value> {
-        self.value
-    }
-
     fn value(self) -> Result<Value> {
         self.value.ok_or_else(|| error!("uses a value that could not be built"))
     }

@@ -2,8 +2,9 @@
 
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{Body, Builder, DType, DeclaredTypes, Dims, Module, Op, OpView, Operand, Result};
-use tenfold_ir::{Tensor, error, smallvec};
+use tenfold_ir::{Tensor, Type, bail, error, smallvec};
 
+use super::grid::Process;
 use super::{Data, Datum, Interpreter, Lookup, cannot_run};
 use crate::fold;
 use crate::rules::Semantics;
@@ -40,6 +41,21 @@ impl<'a> Run<'a> {
         self.interpreter.call(self.function(name)?, arguments)
     }
 
+    pub fn process(&self) -> &'a Process {
+        self.interpreter.process.get_or_init(Process::alone)
+    }
+
+    /// `results`, if they have the op's types, which verifying it could not make sure of.
+    pub fn checked(&self, results: Data) -> Result<Data> {
+        let declared = self.view.declared;
+        let fits = |(result, ty): (&Datum, &Type)| result.fits(ty);
+        if results.len() != declared.len() || !results.iter().zip(declared).all(fits) {
+            let found: Vec<Type> = results.iter().map(Datum::ty).collect();
+            bail!("the results are declared as {declared:?}, but turned out to be {found:?}");
+        }
+        Ok(results)
+    }
+
     /// Runs the ops that this one decomposes into.
     pub fn decomposition(&self) -> Result<Data> {
         let cannot_run = || cannot_run(self.view.def.name);
@@ -55,7 +71,7 @@ impl<'a> Run<'a> {
             b.check()?;
             results?.ok_or_else(cannot_run)
         })?;
-        Interpreter::new(&b.finish()?).call(function, Data::new())
+        self.checked(Interpreter::new(&b.finish()?).call(function, Data::new())?)
     }
 }
 

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use tenfold_ir::{DType, Result, Scalar, Tensor};
+use tenfold_tensor::limits::check_allocation;
 use tenfold_tensor::{Class, Complex64};
 
 /// How many elements are widened at a time.
@@ -93,6 +94,19 @@ fn store<W: Wide>(values: &[W], dtype: DType, bytes: &mut [u8]) {
             slot.copy_from_slice(&value.into().to_bits(dtype).to_le_bytes()[..dtype.width()]);
         }
     }
+}
+
+/// All the elements, widened.
+pub(crate) fn widen<W: Wide>(tensor: &Tensor) -> Result<Vec<W>> {
+    check_allocation(tensor.len(), size_of::<W>())?;
+    let mut values = Vec::new();
+    load(tensor, 0..tensor.len(), &mut values);
+    Ok(values)
+}
+
+/// A tensor of `values`, of which there is one for each element.
+pub(crate) fn narrow<W: Wide>(values: &[W], dtype: DType, dims: &[usize]) -> Result<Tensor> {
+    Ok(Tensor::filled(dtype, dims, |bytes| store(values, dtype, bytes))?)
 }
 
 /// Applies `formula` at each position of `inputs`, which have one shape.

@@ -7,11 +7,12 @@ pub(crate) mod body;
 mod context;
 mod datum;
 pub(crate) mod elements;
+pub(crate) mod grid;
 pub(crate) mod movement;
 pub(crate) mod product;
 mod schedule;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 pub(crate) use context::{Known, Run, single};
@@ -42,6 +43,7 @@ pub struct Interpreter<'m> {
     symbols: RefCell<FxHashMap<Op, SymbolTable>>,
     schedules: RefCell<FxHashMap<Block, Rc<Schedule>>>,
     depth: Cell<usize>,
+    process: OnceCell<grid::Process>,
 }
 
 impl<'m> Interpreter<'m> {
@@ -51,6 +53,7 @@ impl<'m> Interpreter<'m> {
             symbols: RefCell::default(),
             schedules: RefCell::default(),
             depth: Cell::new(0),
+            process: OnceCell::new(),
         }
     }
 

@@ -65,7 +65,7 @@ impl Rules for Compare {
         let has_no_nan = self.is_total() || self.lhs.ty.dtype()?.integer_range().is_some();
         let dims = self.lhs.shape().to_static().filter(|_| has_no_nan && self.lhs.value == self.rhs.value)?;
         let answer = holds(self.comparison_direction, Some(Ordering::Equal));
-        just(b.full(DType::Bool, dims, answer).built()?)
+        just(b.full(DType::Bool, dims, answer).finish().ok()?)
     }
 
     fn scalar_fn(&self) -> Option<ScalarFn> {
@@ -126,7 +126,7 @@ impl Rules for Select {
             return just(self.on_false.value);
         }
         let negated = b.expr(b.producer::<Not>(self.pred.value)?.operand);
-        just(negated.op::<Select>(&[b.expr(&self.on_false), b.expr(&self.on_true)], |op| op).built()?)
+        just(negated.op::<Select>(&[b.expr(&self.on_false), b.expr(&self.on_true)], |op| op).finish().ok()?)
     }
 
     fn scalar_fn(&self) -> Option<ScalarFn> {

@@ -1,6 +1,6 @@
 //! Ops that make tensors from nothing.
 
-use tenfold_ir::{Elements, Result, Tensor, Types, ensure, family};
+use tenfold_ir::{Elements, Result, Tensor, Type, Types, ensure, family};
 
 use crate::fold::MAX_REPEATED;
 use crate::interpreter::{Data, Known, Run, movement, single};
@@ -38,11 +38,18 @@ op! {
     Pure "stablehlo.iota" Iota() { iota_dimension: usize } -> output
 }
 
+impl Iota {
+    pub(super) fn verify(ty: &Type, axis: usize) -> Result<()> {
+        ensure!(typing::numbers(ty)?.bits() > 1, "cannot count in booleans");
+        typing::expect_axes("iota_dimension", &[axis], typing::type_dims(ty)?.len())
+    }
+}
+
 impl Rules for Iota {
     fn infer(&self) -> Result<Types> {
         let ty = self.declared.one()?;
-        ensure!(typing::numbers(ty)?.bits() > 1, "cannot count in booleans");
-        typing::expect_axes("iota_dimension", &[self.iota_dimension], ty.static_dims()?.len())?;
+        ty.static_dims()?;
+        Iota::verify(ty, self.iota_dimension)?;
         one(ty.clone())
     }
 

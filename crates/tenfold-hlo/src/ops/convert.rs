@@ -38,7 +38,7 @@ impl Rules for Convert {
         }
         let source = b.producer::<Convert>(self.operand.value)?.operand;
         holds_exactly(from, source.ty.dtype()?).then_some(())?;
-        just(b.expr(source).convert(to).built()?)
+        just(b.expr(source).convert(to).finish().ok()?)
     }
 
     fn scalar_fn(&self) -> Option<ScalarFn> {

@@ -80,7 +80,7 @@ impl Rules for Gather {
         let starts = windows.starts(&self.start_indices.tensor()?, from.len()).ok()?;
         let clamped = |axis: usize| starts[axis].clamp(0, (from[axis] - sizes[axis]) as i64) as usize;
         let limits = (0..from.len()).map(|axis| clamped(axis) + sizes[axis]);
-        just(b.expr(&self.operand).slice((0..from.len()).map(clamped), limits).reshape(dims).built()?)
+        just(b.expr(&self.operand).slice((0..from.len()).map(clamped), limits).reshape(dims).finish().ok()?)
     }
 }
 

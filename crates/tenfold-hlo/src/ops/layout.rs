@@ -71,7 +71,7 @@ impl Rules for Reshape {
         }
         let inner = b.producer::<Reshape>(self.operand.value)?;
         inner.operand.shape().is_static().then_some(())?;
-        just(b.expr(inner.operand).reshape(dims).built()?)
+        just(b.expr(inner.operand).reshape(dims).finish().ok()?)
     }
 }
 
@@ -101,15 +101,15 @@ impl Rules for Transpose {
         }
         if let Some(inner) = b.producer::<Transpose>(self.operand.value) {
             let permutation = typing::pick(&inner.permutation, &self.permutation);
-            return just(b.expr(inner.operand).transpose(permutation).built()?);
+            return just(b.expr(inner.operand).transpose(permutation).finish().ok()?);
         }
         let dims = self.declared[0].shape().to_static().filter(|_| self.operand.shape().is_static())?;
         if self.permutation.iter().filter(|&&axis| self.operand.dim(axis) != 1).is_sorted() {
-            return just(b.expr(&self.operand).reshape(dims).built()?);
+            return just(b.expr(&self.operand).reshape(dims).finish().ok()?);
         }
         if let Some(inner) = b.producer::<BroadcastInDim>(self.operand.value) {
             let axes = typing::pick(&movement::inverse(&self.permutation), &inner.broadcast_dimensions);
-            return just(b.expr(inner.operand).broadcast_in_dim(dims, axes).built()?);
+            return just(b.expr(inner.operand).broadcast_in_dim(dims, axes).finish().ok()?);
         }
         resized_splat(b, &self.operand, &self.declared[0])
     }
@@ -164,18 +164,18 @@ impl Rules for BroadcastInDim {
         let long_axes: Vec<usize> = (0..from.len()).filter(|&axis| from[axis] != 1).collect();
         let keeps_order = typing::pick(axes, &long_axes).is_sorted();
         if keeps_order && self.operand.shape().element_count() == result.shape().element_count() {
-            return just(b.expr(&self.operand).reshape(dims).built()?);
+            return just(b.expr(&self.operand).reshape(dims).finish().ok()?);
         }
         if let Some(inner) = b.producer::<BroadcastInDim>(self.operand.value) {
             let axes = typing::pick(axes, &inner.broadcast_dimensions);
-            return just(b.expr(inner.operand).broadcast_in_dim(dims, axes).built()?);
+            return just(b.expr(inner.operand).broadcast_in_dim(dims, axes).finish().ok()?);
         }
         // A reshape that only adds axes of size 1 is itself a broadcast.
         if let Some(inner) = b.producer::<Reshape>(self.operand.value)
             && inner.operand.shape().to_static()?[..] == typing::pick(&from, &long_axes)
         {
             let axes = typing::pick(axes, &long_axes);
-            return just(b.expr(inner.operand).broadcast_in_dim(dims, axes).built()?);
+            return just(b.expr(inner.operand).broadcast_in_dim(dims, axes).finish().ok()?);
         }
         resized_splat(b, &self.operand, result)
     }
@@ -211,6 +211,6 @@ impl Rules for Reverse {
         let inner = b.producer::<Reverse>(self.operand.value)?;
         let is_reversed = |axis: &usize| self.dimensions.contains(axis) != inner.dimensions.contains(axis);
         let axes: Vec<usize> = (0..self.operand.rank()?).filter(is_reversed).collect();
-        just(b.expr(&inner.operand).reverse(axes).built()?)
+        just(b.expr(&inner.operand).reverse(axes).finish().ok()?)
     }
 }

@@ -12,12 +12,17 @@ macro_rules! families {
 }
 
 families! {
-    arithmetic, bits, compare, constant, control, convert, convolution, dot, gather, layout, math,
-    reduce, slicing, window,
+    arithmetic, batch_norm, bits, call, channel, collective, compare, constant, control, convert,
+    convolution, dot, dynamic, fft, gather, layout, legacy, linalg, math, reduce, rng, slicing,
+    window,
 }
 
+pub(crate) mod expect;
 pub(crate) mod guard;
+pub(crate) mod parallel;
 pub(crate) mod special;
 
+pub use expect::{ExpectAlmostEq, ExpectAlmostEqConst, ExpectClose, ExpectEq, ExpectEqConst};
 pub use guard::Check;
+pub use parallel::RunParallel;
 pub use special::{Erf, Erfc};

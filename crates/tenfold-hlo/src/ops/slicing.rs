@@ -45,8 +45,8 @@ impl Rules for Slice {
             return just(self.operand.value);
         }
         resized_splat(b, &self.operand, &self.declared[0])
-            .or_else(|| just(self.of_slice(b)?.built()?))
-            .or_else(|| just(self.of_one_part(b)?.built()?))
+            .or_else(|| just(self.of_slice(b)?.finish().ok()?))
+            .or_else(|| just(self.of_one_part(b)?.finish().ok()?))
     }
 }
 
@@ -109,7 +109,7 @@ impl Rules for DynamicSlice {
         let dims = self.operand.shape().to_static()?;
         let starts = clamped_starts(&dims, &self.slice_sizes, &self.start_indices).ok()?;
         let limits = starts.iter().zip(&self.slice_sizes).map(|(start, size)| start + size);
-        just(b.expr(&self.operand).slice(&starts, limits).built()?)
+        just(b.expr(&self.operand).slice(&starts, limits).finish().ok()?)
     }
 }
 
@@ -195,9 +195,9 @@ impl Rules for Concatenate {
         let parts = self.inputs.iter().filter(|input| input.dim(self.dimension) != 0);
         match parts.map(|part| b.expr(part)).collect::<Vec<_>>()[..] {
             [] => just(self.inputs[0].value),
-            [only] => just(only.built()?),
+            [only] => just(only.finish().ok()?),
             ref parts if parts.len() < self.inputs.len() => {
-                just(b.concatenate(parts, self.dimension).built()?)
+                just(b.concatenate(parts, self.dimension).finish().ok()?)
             }
             _ => None,
         }
@@ -256,12 +256,12 @@ impl Rules for Pad {
         }
         let dims = self.declared[0].shape().to_static()?;
         if self.operand.shape().element_count() == 0 {
-            return just(b.expr(&self.padding_value).broadcast_to(dims).built()?);
+            return just(b.expr(&self.padding_value).broadcast_to(dims).finish().ok()?);
         }
         let only_cuts = !has_gaps && edges.iter().all(|&(low, high)| low <= 0 && high <= 0);
         let starts: Dims = edges.iter().map(|edge| edge.0.unsigned_abs() as usize).collect();
         let limits = starts.iter().zip(&dims).map(|(start, size)| start + size);
         (only_cuts && self.operand.shape().is_static()).then_some(())?;
-        just(b.expr(&self.operand).slice(&starts, limits).built()?)
+        just(b.expr(&self.operand).slice(&starts, limits).finish().ok()?)
     }
 }

@@ -1,11 +1,16 @@
 //! The `builtin` dialect.
 
+use crate::text::builtin_syntax;
 use crate::{
     Dialect, Module, Name, Op, OpDef, Result, SymbolTable, declare_op, ensure, family, passes,
 };
 
-pub static DIALECT: Dialect =
-    Dialect { families: &[OPS], passes: passes::GENERIC, ..Dialect::named("builtin") };
+pub static DIALECT: Dialect = Dialect {
+    families: &[OPS],
+    passes: passes::GENERIC,
+    syntax: builtin_syntax::BUILTIN,
+    ..Dialect::named("builtin")
+};
 
 family![ModuleOp, UnrealizedConversionCast];
 

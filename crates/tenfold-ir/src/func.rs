@@ -1,11 +1,13 @@
 //! The `func` dialect: functions, calls and returns.
 
+use crate::text::builtin_syntax;
 use crate::{
     Attributes, Block, Builder, Dialect, List, Module, Name, NewOp, Op, OpDef, Position, Result,
     Symbol, SymbolTable, Type, TypeKind, Value, Values, bail, declare_op, ensure, error, family,
 };
 
-pub static DIALECT: Dialect = Dialect { families: &[OPS], ..Dialect::named("func") };
+pub static DIALECT: Dialect =
+    Dialect { families: &[OPS], syntax: builtin_syntax::FUNC, ..Dialect::named("func") };
 
 family![FuncOp, Return, Call];
 

@@ -6,6 +6,7 @@
 //! | what a program is made of | [`Module`], [`Type`], [`Shape`], [`Attribute`], [`Location`] |
 //! | declaring an op | [`declare_op!`], [`OpDef`], [`OpView`], [`Registry`] |
 //! | making and changing programs | [`Builder`], [`rewrite`], [`passes`] |
+//! | reading and writing MLIR | [`text`] |
 //! | functions and symbols | [`func`], [`SymbolTable`] |
 //!
 //! ```
@@ -37,6 +38,7 @@ mod registry;
 pub mod rewrite;
 mod shape;
 mod symbols;
+pub mod text;
 mod types;
 mod verify;
 mod view;

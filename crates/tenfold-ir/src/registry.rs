@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::passes::Pass;
+use crate::text::{AttributeForm, Format, Syntax};
 use crate::{OpDef, builtin, func};
 
 /// The ops of one source file; see [`family!`](crate::family).
@@ -13,12 +14,13 @@ pub struct Dialect {
     pub name: &'static str,
     pub families: &'static [Family],
     pub passes: &'static [Pass],
+    pub syntax: Syntax,
 }
 
 impl Dialect {
     /// A dialect with nothing in it, to fill in with `..`.
     pub const fn named(name: &'static str) -> Dialect {
-        Dialect { name, families: &[], passes: &[] }
+        Dialect { name, families: &[], passes: &[], syntax: Syntax::GENERIC }
     }
 
     pub fn ops(&self) -> impl Iterator<Item = &'static OpDef> {
@@ -30,6 +32,8 @@ impl Dialect {
 pub struct Registry {
     dialects: Vec<&'static Dialect>,
     ops: FxHashMap<&'static str, &'static OpDef>,
+    formats: FxHashMap<String, Format>,
+    attribute_forms: FxHashMap<String, AttributeForm>,
 }
 
 impl Registry {
@@ -39,7 +43,16 @@ impl Registry {
             [&builtin::DIALECT, &func::DIALECT].into_iter().chain(dialects).collect();
         let ops =
             dialects.iter().flat_map(|dialect| dialect.ops()).map(|def| (def.name, def)).collect();
-        Registry { dialects, ops }
+        let (mut formats, mut attribute_forms) = (FxHashMap::default(), FxHashMap::default());
+        for Dialect { name: dialect, syntax, .. } in &dialects {
+            for &(names, format) in syntax.ops.iter().copied().flatten() {
+                let names = names.split_ascii_whitespace();
+                formats.extend(names.map(|name| ([dialect, name].join("."), format)));
+            }
+            let forms = syntax.attributes.iter();
+            attribute_forms.extend(forms.map(|&(name, form)| ([dialect, name].join("."), form)));
+        }
+        Registry { dialects, ops, formats, attribute_forms }
     }
 
     pub fn dialects(&self) -> &[&'static Dialect] {
@@ -48,6 +61,20 @@ impl Registry {
 
     pub fn op(&self, name: &str) -> Option<&'static OpDef> {
         self.ops.get(name).copied()
+    }
+
+    pub(crate) fn format(&self, op: &str) -> Option<Format> {
+        self.formats.get(op).copied()
+    }
+
+    pub(crate) fn attribute_form(&self, kind: &str) -> Option<AttributeForm> {
+        self.attribute_forms.get(kind).copied()
+    }
+
+    pub(crate) fn syntax(&self, op: &OpDef) -> &'static Syntax {
+        let name = op.dialect();
+        let dialect = self.dialects.iter().find(|dialect| dialect.name == name);
+        dialect.map_or(&Syntax::GENERIC, |dialect| &dialect.syntax)
     }
 
     pub fn passes(&self) -> impl Iterator<Item = &'static Pass> {

@@ -34,6 +34,8 @@ mod report;
 mod signature;
 mod spec;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 pub use error::{Error, ErrorKind, Result};
 pub use formats::Format;

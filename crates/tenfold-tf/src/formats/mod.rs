@@ -16,6 +16,8 @@ mod proto;
 mod restore;
 mod saved_model;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Tensor, Type};

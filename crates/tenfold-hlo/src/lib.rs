@@ -5,6 +5,7 @@
 //! | each op's signature, verifier, semantics and simplifications | [`ops`], [`attributes`] |
 //! | building programs from formulas | [`Expr`], [`Build`] |
 //! | running them plainly | [`interpreter`] |
+//! | random programs, to test what must agree with the interpreter | [`random`] |
 //!
 //! ```
 //! use tenfold_hlo::{Build, interpreter};
@@ -26,6 +27,7 @@ mod fold;
 pub mod interpreter;
 pub mod ops;
 mod quantization;
+pub mod random;
 mod rules;
 mod typing;
 
@@ -42,5 +44,5 @@ pub static DIALECTS: &[&Dialect] = &[
     &Dialect { families: &[ops::special::OPS], ..Dialect::named("chlo") },
     &Dialect { families: &[ops::expect::OPS], ..Dialect::named("check") },
     &Dialect { families: &[ops::parallel::OPS], ..Dialect::named("interpreter") },
-    &Dialect { families: &[ops::guard::OPS], ..Dialect::named("tenfold") },
+    &Dialect { families: &[ops::guard::OPS], passes: fold::PASSES, ..Dialect::named("tenfold") },
 ];

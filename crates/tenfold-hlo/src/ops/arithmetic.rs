@@ -1,6 +1,6 @@
 //! Arithmetic. Integers wrap; dividing one by zero gives -1, and leaves it as the remainder.
 
-use tenfold_ir::{DType, family};
+use tenfold_ir::{DType, Operand, Scalar, Value, family};
 use tenfold_tensor::Complex64;
 
 use super::formula::{elementwise, is_all, repeated, without_neutral};
@@ -30,7 +30,10 @@ elementwise! {
         int: |[a, b], _| a.wrapping_mul(b),
         float: |[a, b]| a * b,
         complex: |[a, b], dtype| multiply(a, b, dtype),
-        simplify: |operands, _| without_neutral(operands, 1),
+        simplify: |operands, _| {
+            let zero = operands.iter().find(|operand| !is_float(operand) && is_all(operand, 0));
+            without_neutral(operands, 1).or(zero.map(|zero| zero.value))
+        },
     }
 
     /// The quotient; for integers, rounded towards zero.
@@ -60,7 +63,7 @@ elementwise! {
         int: |[a, b], _| a.max(b),
         float: |[a, b]| maximum(a, b),
         complex: |[a, b], _| if (a.re, a.im) > (b.re, b.im) { a } else { b },
-        simplify: |operands, _| repeated(operands).or_else(|| without_neutral(operands, f64::NEG_INFINITY).filter(|_| is_float(operands[0]))),
+        simplify: |operands, _| without_limit(operands, f64::NEG_INFINITY),
     }
 
     /// The smaller operand, or NaN. Complex numbers compare by real and then imaginary part.
@@ -68,7 +71,7 @@ elementwise! {
         int: |[a, b], _| a.min(b),
         float: |[a, b]| -maximum(-a, -b),
         complex: |[a, b], _| if (a.re, a.im) < (b.re, b.im) { a } else { b },
-        simplify: |operands, _| repeated(operands).or_else(|| without_neutral(operands, f64::INFINITY).filter(|_| is_float(operands[0]))),
+        simplify: |operands, _| without_limit(operands, f64::INFINITY),
     }
 
     /// The negative.
@@ -95,7 +98,16 @@ elementwise! {
     }
 }
 
-fn is_float(operand: &tenfold_ir::Operand) -> bool {
+/// The result of a maximum or minimum, if its operands are the same, or one is `limit` or the
+/// integer that it saturates to.
+fn without_limit(operands: [&Operand; 2], limit: f64) -> Option<Value> {
+    let dtype = operands[0].ty.dtype().filter(|&dtype| dtype != DType::Bool);
+    repeated(operands).or_else(|| without_neutral(operands, Scalar::Float(limit).convert(dtype?)).filter(|_| {
+        dtype.and_then(DType::float_format).is_none_or(|format| format.has_infinity())
+    }))
+}
+
+fn is_float(operand: &Operand) -> bool {
     operand.ty.dtype().is_some_and(DType::is_float)
 }
 

@@ -1,6 +1,6 @@
 //! Control flow, tuples and tokens.
 
-use tenfold_ir::{Body, Builder, DType, Module, Op, Result, Shape, Type, TypeKind, Types, Values};
+use tenfold_ir::{Body, Builder, DType, Module, NewOp, Op, Position, Result, Shape, Type, TypeKind, Types, Values};
 use tenfold_ir::{bail, ensure, error, family, smallvec};
 
 use crate::interpreter::{Data, Datum, Known, Run};
@@ -138,11 +138,53 @@ impl Rules for While {
             let answer = module.constant(*module.returned(block).first()?)?.splat()?;
             Some(answer.is_zero() && !module.ops(block).any(|op| module.has_effects(op)))
         };
-        never_runs(&b.module())?.then(|| self.operands.iter().map(|operand| operand.value).collect())
+        if never_runs(&b.module()) == Some(true) {
+            return Some(self.operands.iter().map(|operand| operand.value).collect());
+        }
+        self.without_invariants(b)
     }
 
     fn cost(&self) -> usize {
         NEVER_FOLD
+    }
+}
+
+impl While {
+    /// The loop with its regions using directly the operands that no step changes, so that
+    /// weights are still constants inside it.
+    fn without_invariants(&self, b: &Builder) -> Option<Values> {
+        let mut results: Values = self.operands.iter().map(|operand| operand.value).collect();
+        let mut module = b.module_mut();
+        let (cond, body) = (module.entry(self.cond.region)?, module.entry(self.body.region)?);
+        let changes = |index: usize| {
+            let (start, next) = (results[index], module.returned(body)[index]);
+            let types = [&self.cond.arguments[index], &self.body.arguments[index], &self.declared[index]];
+            (next != module.arguments(body)[index] && next != start) || types != [module.ty(start); 3]
+        };
+        let changing: Vec<usize> = (0..results.len()).filter(|&index| changes(index)).collect();
+        if changing.len() == results.len() {
+            return None;
+        }
+        let mut smaller = NewOp::new::<While>(&typing::pick(&results, &changing));
+        smaller.declared = changing.iter().map(|&index| self.declared[index].clone()).collect();
+        let (terminator, next) = (module.last_op(body)?, typing::pick(module.returned(body), &changing));
+        module.set_operands(terminator, &next);
+        for old in [cond, body] {
+            let (region, block) = module.create_body(&[]);
+            let (arguments, mut replacements) = (module.arguments(old).to_vec(), results.clone());
+            for &index in &changing {
+                let ty = module.ty(arguments[index]).clone();
+                replacements[index] = module.add_argument(block, ty);
+            }
+            arguments.into_iter().zip(replacements).for_each(|(old, new)| module.replace_uses(old, new));
+            let ops: Vec<Op> = module.ops(old).collect();
+            ops.into_iter().for_each(|op| module.insert(op, Position::End(block)));
+            smaller.regions.push(region);
+        }
+        drop(module);
+        let smaller = b.insert(smaller).ok()?;
+        changing.iter().zip(b.module().results(smaller)).for_each(|(&index, &value)| results[index] = value);
+        Some(results)
     }
 }
 

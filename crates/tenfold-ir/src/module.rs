@@ -428,6 +428,21 @@ impl Module {
         }
     }
 
+    pub fn add_result(&mut self, op: Op, ty: Type) -> Value {
+        let value = self.create_value(ty, Source::Result(op, self.results(op).len()));
+        self.ops[op].results.push(value);
+        value
+    }
+
+    /// Drops the results for which `keep(index)` is false. They must be unused.
+    pub fn retain_results(&mut self, op: Op, mut keep: impl FnMut(usize) -> bool) {
+        let results = std::mem::take(&mut self.ops[op].results);
+        for (_, value) in results.into_iter().enumerate().filter(|&(index, _)| keep(index)) {
+            self.values[value].source = Source::Result(op, self.results(op).len());
+            self.ops[op].results.push(value);
+        }
+    }
+
     /// Puts `op` at `position`, taking it from wherever it is.
     pub fn insert(&mut self, op: Op, position: Position) {
         self.unlink(op);

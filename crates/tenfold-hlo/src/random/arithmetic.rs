@@ -69,7 +69,7 @@ fn neutral<'b>(g: &mut Generator<'b>) -> Node<'b> {
         4 => 0 - x,
         5 => -(-x),
         6 => x.maximum(x),
-        _ => x * 0,
+        _ => x * x.scalar_like(0),
     };
     Node::moved(same, &[node])
 }

@@ -9,16 +9,17 @@ use crate::{Activation, Context};
 
 /// The deepest block. Each block of depth costs one more pass over the result.
 const MAX_DEPTH: usize = 1024;
+/// The largest block of a panel. It shares L2 with the next one, and with the rows.
+const MAX_PANEL_ELEMENTS: usize = 32 << 10;
+/// Elements of the left-hand side that stay in L1 for a second panel.
+const RESIDENT_LHS: usize = 2 << 10;
 /// Elements of the left-hand side that stay in L2 while the panels pass.
-const LHS_BLOCK: usize = 80 << 10;
+const LHS_BLOCK: usize = 64 << 10;
 /// Elements of a right-hand side that stays in L2 while the rows pass.
 const RESIDENT_RHS: usize = 40 << 10;
 
 /// Columns that are activated together. A single panel's rows would alias in L1.
 const ACTIVATED_COLUMNS: usize = 512;
-/// The longest step of a prefetch. What a few tiles cannot fetch at that pace is left to the
-/// hardware, which makes two streams.
-const LINE_BYTES: usize = 64;
 
 /// A right-hand side, as panels of [`Kernels::panel`] columns whose rows are whole vectors.
 #[derive(Clone, Copy)]
@@ -150,56 +151,88 @@ impl Product {
     #[inline]
     pub unsafe fn run(&self, kernels: &Kernels) {
         let depth = self.lhs.segments * self.lhs.depth;
-        // SAFETY: both ways touch exactly the product's operands.
+        // SAFETY: each way touches exactly the product's operands.
         unsafe {
-            if self.rows <= TWIN_ROWS
-                || self.rows <= TILE_ROWS && depth * self.rhs.columns <= RESIDENT_RHS
-            {
-                self.run_across(kernels, self.rows, 0, &mut self.no_prefetch());
+            if self.rows <= TWIN_ROWS {
+                self.run_few_rows(kernels);
+            } else if depth <= MAX_DEPTH && depth * self.rhs.columns <= RESIDENT_RHS {
+                self.run_resident(kernels, depth);
             } else {
                 self.run_blocks(kernels, depth);
             }
         }
     }
 
+    /// One row of tiles, which reads each weight once, and in order.
     #[inline]
-    fn no_prefetch(&self) -> Prefetch {
-        Prefetch { address: self.rhs.data.cast(), step: 0 }
-    }
-
-    unsafe fn run_blocks(&self, kernels: &Kernels, depth: usize) {
-        // One row of tiles reads each weight once, and best in order.
-        let depth_blocks = match (self.rows <= TILE_ROWS, self.lhs.table.is_null()) {
-            (true, _) => 1,
-            (false, true) => depth.div_ceil(MAX_DEPTH).max(1),
-            (false, false) => depth.div_ceil(MAX_DEPTH).clamp(1, self.lhs.segments.max(1)),
-        };
-        let resident = depth * self.rhs.columns <= RESIDENT_RHS;
-        if resident && depth_blocks == 1 {
-            // Dense rows are fetched two tiles ahead.
-            let dense = self.lhs.table.is_null() && self.lhs.stride == depth;
-            let prefetches = kernels.panels(self.rhs.columns) * kernels.prefetches(depth);
-            let step = if dense {
-                (TILE_ROWS * depth * size_of::<f32>()).div_ceil(prefetches.max(1))
-            } else {
-                0
-            };
-            let mut row = 0;
-            for (tiles, height) in tile_runs(self.rows) {
-                for _ in 0..tiles {
-                    let mut prefetch = self.no_prefetch();
-                    if dense {
-                        prefetch = Prefetch {
-                            address: self.lhs.skip_rows(row + 2 * height).data.cast(),
-                            step,
-                        };
-                    }
-                    // SAFETY: the runs cover the product's rows.
-                    unsafe { self.run_across(kernels, height, row, &mut prefetch) };
-                    row += height;
+    unsafe fn run_few_rows(&self, kernels: &Kernels) {
+        let (whole, panels) =
+            (kernels.panels(self.rhs.columns + 1) - 1, kernels.panels(self.rhs.columns));
+        let twins = if self.rhs.row_stride.is_none() { whole / 2 } else { 0 };
+        // SAFETY: the strips cover the product's panels.
+        unsafe {
+            if twins > 0 {
+                kernels.twin_strips[self.rows - 1](&mut self.strip_across(kernels, 0, twins).0);
+            }
+            for (first, tiles) in [(2 * twins, whole - 2 * twins), (whole, panels - whole)] {
+                if tiles > 0 {
+                    let (mut strip, vectors) = self.strip_across(kernels, first, tiles);
+                    kernels.strip(self.rows, vectors)(&mut strip);
                 }
             }
-            return;
+            self.target.activate(kernels.activate, self.rows, self.rhs.columns);
+        }
+    }
+
+    /// The weights stay in cache, so the rows pass once, and results are written in order.
+    unsafe fn run_resident(&self, kernels: &Kernels, depth: usize) {
+        let (whole, panels) =
+            (kernels.panels(self.rhs.columns + 1) - 1, kernels.panels(self.rhs.columns));
+        // Across one or two panels a strip would be too short, so it goes down a few tiles.
+        let across = panels > 2;
+        let group = if across { 1 } else { (RESIDENT_LHS / (TILE_ROWS * depth.max(32))).max(1) };
+        let mut strips = match across {
+            true => [self.strip_across(kernels, 0, whole), self.strip(kernels, panels - 1)],
+            false => [self.strip(kernels, 0), self.strip(kernels, panels - 1)],
+        };
+        let count = if across { 1 + panels - whole } else { panels };
+        // Dense rows are fetched two groups ahead.
+        let dense = self.lhs.table.is_null() && self.lhs.stride == depth;
+        let prefetches = (panels * kernels.prefetches(depth)).max(1);
+        let step =
+            if dense { (TILE_ROWS * depth * size_of::<f32>()).div_ceil(prefetches) } else { 0 };
+        let mut row = 0;
+        for (mut tiles, height) in tile_runs(self.rows) {
+            while tiles > 0 {
+                let rows = group.min(tiles) * height;
+                let ahead =
+                    if dense { self.lhs.skip_rows(row + 2 * rows).data } else { self.rhs.data };
+                let mut prefetch = Prefetch { address: ahead.cast(), step };
+                for (strip, vectors) in &mut strips[..count] {
+                    strip.prefetch = prefetch;
+                    if !across {
+                        strip.tiles = group.min(tiles);
+                    }
+                    // SAFETY: the runs and strips cover the product.
+                    unsafe { kernels.strip(height, *vectors)(strip) };
+                    prefetch.address = strip.prefetch.address;
+                    strip.skip_rows(rows);
+                }
+                // SAFETY: as above.
+                unsafe {
+                    self.target.at(row, 0).activate(kernels.activate, rows, self.rhs.columns)
+                };
+                (row, tiles) = (row + rows, tiles.saturating_sub(group));
+            }
+        }
+    }
+
+    /// A block of rows stays in L2 while the weights pass.
+    unsafe fn run_blocks(&self, kernels: &Kernels, depth: usize) {
+        let mut depth_blocks =
+            depth.div_ceil(MAX_DEPTH.min(MAX_PANEL_ELEMENTS / kernels.panel)).max(1);
+        if !self.lhs.table.is_null() {
+            depth_blocks = depth_blocks.min(self.lhs.segments);
         }
         let block_rows = (LHS_BLOCK / depth.div_ceil(depth_blocks).max(256)).max(TILE_ROWS);
         let row_blocks = self.rows.div_ceil(block_rows);
@@ -240,87 +273,45 @@ impl Product {
         Product { rows: rows.len(), lhs, rhs, target }
     }
 
-    /// The strip of one tile at `row` and `panel`, and its vectors.
+    /// The strip of the first tile of `panel`, and its vectors.
     #[inline(always)]
-    fn strip(
-        &self,
-        kernels: &Kernels,
-        row: usize,
-        panel: usize,
-        prefetch: Prefetch,
-    ) -> (Strip, usize) {
+    pub fn strip(&self, kernels: &Kernels, panel: usize) -> (Strip, usize) {
         let (rhs, rhs_stride, columns) = self.rhs.panel(kernels, panel);
         let vectors = kernels.vectors(columns);
         let strip = Strip {
             tiles: 1,
             panel_step: 0,
-            lhs: self.lhs.skip_rows(row),
+            lhs: self.lhs,
             rhs,
             rhs_stride,
             last_lanes: columns - (vectors - 1) * kernels.lanes,
             accumulate: false,
-            target: self.target.at(row, panel * kernels.panel),
-            prefetch,
+            target: self.target.at(0, panel * kernels.panel),
+            prefetch: Prefetch { address: rhs.cast(), step: 0 },
         };
         (strip, vectors)
     }
 
-    /// One row of tiles across all panels, so that the results are written in order.
-    #[inline]
-    unsafe fn run_across(
-        &self,
-        kernels: &Kernels,
-        height: usize,
-        row: usize,
-        prefetch: &mut Prefetch,
-    ) {
-        let (whole, panels) =
-            (kernels.panels(self.rhs.columns + 1) - 1, kernels.panels(self.rhs.columns));
-        let twins =
-            if height <= TWIN_ROWS && self.rhs.row_stride.is_none() { whole / 2 } else { 0 };
-        if twins > 0 {
-            let (mut strip, _) = self.strip(kernels, row, 0, *prefetch);
-            (strip.tiles, strip.panel_step) = (twins, self.rhs.panel_stride);
-            // SAFETY: the caller vouches for these rows of the product.
-            unsafe { kernels.twin_strips[height - 1](&mut strip) };
-        }
-        for (first, tiles) in [(2 * twins, whole - 2 * twins), (whole, panels - whole)] {
-            if tiles > 0 {
-                let (mut strip, vectors) = self.strip(kernels, row, first, *prefetch);
-                // Panels of no depth are no distance apart, and never read.
-                (strip.tiles, strip.panel_step) = (tiles, self.rhs.panel_stride.max(1));
-                // SAFETY: the caller vouches for these rows of the product.
-                unsafe { kernels.strip(height, vectors)(&mut strip) };
-                *prefetch = strip.prefetch;
-            }
-        }
-        // SAFETY: as above.
-        unsafe { self.target.at(row, 0).activate(kernels.activate, height, self.rhs.columns) };
+    #[inline(always)]
+    fn strip_across(&self, kernels: &Kernels, first: usize, tiles: usize) -> (Strip, usize) {
+        let (strip, vectors) = self.strip(kernels, first);
+        // Panels of no depth are no distance apart, and never read.
+        (Strip { tiles, panel_step: self.rhs.panel_stride.max(1), ..strip }, vectors)
     }
 
     /// Each panel down all rows, while the next one, and at last `after`, is fetched from memory.
-    pub unsafe fn run_down(&self, kernels: &Kernels, accumulate: bool, after: *const f32) {
-        let runs = tile_runs(self.rows);
-        let prefetches =
-            (runs[0].0 + runs[1].0) * self.lhs.segments * kernels.prefetches(self.lhs.depth);
-        let panel_bytes = self.lhs.segments * self.lhs.depth * kernels.panel * size_of::<f32>();
-        let step = if self.rhs.row_stride.is_some() {
-            0
-        } else {
-            panel_bytes.div_ceil(prefetches.max(1)).min(LINE_BYTES)
-        };
-        let panels = kernels.panels(self.rhs.columns);
+    unsafe fn run_down(&self, kernels: &Kernels, accumulate: bool, after: *const f32) {
+        let (runs, panels) = (tile_runs(self.rows), kernels.panels(self.rhs.columns));
+        let step =
+            if self.rhs.row_stride.is_some() { 0 } else { kernels.panel_prefetch_step(self.rows) };
         for panel in 0..panels {
             let next =
                 if panel + 1 < panels { self.rhs.panel(kernels, panel + 1).0 } else { after };
-            let (mut row, mut prefetch) = (0, Prefetch { address: next.cast(), step });
-            for (tiles, height) in runs.into_iter().filter(|run| run.0 > 0) {
-                let (mut strip, vectors) = self.strip(kernels, row, panel, prefetch);
-                (strip.tiles, strip.accumulate) = (tiles, accumulate);
-                // SAFETY: the runs and panels cover the product.
-                unsafe { kernels.strip(height, vectors)(&mut strip) };
-                (row, prefetch) = (row + tiles * height, strip.prefetch);
-            }
+            let (mut strip, vectors) = self.strip(kernels, panel);
+            (strip.accumulate, strip.prefetch) =
+                (accumulate, Prefetch { address: next.cast(), step });
+            // SAFETY: the runs and panels cover the product.
+            unsafe { kernels.run_down(&mut strip, vectors, runs) };
             let done = self.rhs.columns.min((panel + 1) * kernels.panel);
             if done.is_multiple_of(ACTIVATED_COLUMNS) || done == self.rhs.columns {
                 let first = (done - 1) / ACTIVATED_COLUMNS * ACTIVATED_COLUMNS;

@@ -74,6 +74,23 @@ pub struct InputScale<'a> {
     pub rows_per_group: usize,
 }
 
+impl InputScale<'_> {
+    /// The part of `rows` in each group, with the group's factors.
+    fn groups(
+        self,
+        rows: Range<usize>,
+        depth: usize,
+    ) -> impl Iterator<Item = (Range<usize>, *const f32)> {
+        let size = self.rows_per_group;
+        (rows.start / size..rows.end.div_ceil(size)).map(move |group| {
+            (
+                rows.start.max(group * size)..rows.end.min((group + 1) * size),
+                self.data[group * depth..].as_ptr(),
+            )
+        })
+    }
+}
+
 /// Stores `epilogue(a × b)` in `output`, whose rows are `output_stride` apart.
 ///
 /// It is fastest when the rows of `a` are dense. Panics if the sizes disagree, or an operand is too
@@ -189,6 +206,16 @@ unsafe fn multiply_rows(
             Product { rows: rows.len(), lhs, rhs, target: target.at(rows.start, 0) }.run(kernels)
         };
     }
+    if let Some(scale) = scale
+        && dense
+        && rhs.row_stride.is_none()
+        && scale.rows_per_group.min(rows.len()) > rhs.columns
+        && depth * rhs.columns <= 2 * STAGED_ELEMENTS
+    {
+        let lhs = Lhs::strided(first_row(0), a.row_stride, depth);
+        // SAFETY: the caller vouches for the operands.
+        return unsafe { multiply_by_scaled_weights(isa, kernels, lhs, scale, rows, rhs, target) };
+    }
     let blocks = rows.len().div_ceil((STAGED_ELEMENTS / depth.max(1)).max(MIN_STAGED_ROWS));
     for block in (0..blocks).map(|index| row_part(rows.len(), blocks, index)) {
         let block = rows.start + block.start..rows.start + block.end;
@@ -218,16 +245,40 @@ unsafe fn multiply_rows(
 /// Stores the rows `rows`, which start at `lhs`, times their scales, densely in `staged`.
 unsafe fn scale_rows(isa: Isa, scale: InputScale, rows: &Range<usize>, lhs: Lhs, staged: *mut f32) {
     let multiply = vector::binary(isa, BinaryOp::Mul, Operands::VectorVector);
-    let mut row = rows.start;
-    while row < rows.end {
-        let count = (rows.end - row).min(scale.rows_per_group - row % scale.rows_per_group);
-        let factors = scale.data[row / scale.rows_per_group * lhs.depth..].as_ptr();
-        let (source, staged) = (
-            lhs.skip_rows(row - rows.start).data,
-            staged.wrapping_add((row - rows.start) * lhs.depth),
-        );
+    for (group, factors) in scale.groups(rows.clone(), lhs.depth) {
+        let offset = group.start - rows.start;
+        let (source, staged) =
+            (lhs.skip_rows(offset).data, staged.wrapping_add(offset * lhs.depth));
         // SAFETY: the caller vouches for the rows on both sides, and for their scales.
-        unsafe { multiply(count, lhs.depth, source, lhs.stride, factors, 0, staged, lhs.depth) };
-        row += count;
+        unsafe {
+            multiply(group.len(), lhs.depth, source, lhs.stride, factors, 0, staged, lhs.depth)
+        };
+    }
+}
+
+/// The rows `rows` of a scaled product whose dense panels are smaller than a group of its rows.
+unsafe fn multiply_by_scaled_weights(
+    isa: Isa,
+    kernels: &Kernels,
+    lhs: Lhs,
+    scale: InputScale,
+    rows: Range<usize>,
+    rhs: Rhs,
+    target: Target,
+) {
+    let multiply = vector::binary(isa, BinaryOp::Mul, Operands::VectorScalar);
+    let (_scratch, [scaled]) = Scratch::regions([lhs.depth * kernels.padded(rhs.columns)]);
+    let scaled = Rhs::packed(kernels, scaled, lhs.depth, rhs.columns);
+    // SAFETY: the caller vouches for the operands, and the region holds the panels.
+    unsafe {
+        for (group, factors) in scale.groups(rows, lhs.depth) {
+            for panel in 0..kernels.panels(rhs.columns) {
+                let ((source, width, _), result) =
+                    (rhs.panel(kernels, panel), scaled.panel(kernels, panel).0);
+                multiply(lhs.depth, width, source, width, factors, 1, result.cast_mut(), width);
+            }
+            let (lhs, target) = (lhs.skip_rows(group.start), target.at(group.start, 0));
+            Product { rows: group.len(), lhs, rhs: scaled, target }.run(kernels);
+        }
     }
 }

@@ -8,7 +8,7 @@ use crate::Isa;
 use crate::epilogue::Target;
 use crate::isa::with_simd;
 use crate::scratch::LINE;
-use crate::simd::{Simd, Vector, prefetch, prefetch_far};
+use crate::simd::{Simd, Vector, opaque, prefetch_far};
 use crate::vector::{self, ActivationFn};
 
 pub(crate) const TILE_ROWS: usize = 6;
@@ -88,6 +88,15 @@ pub(crate) struct Strip {
     pub prefetch: Prefetch,
 }
 
+impl Strip {
+    #[inline(always)]
+    pub fn skip_rows(&mut self, rows: usize) {
+        let (lhs, target) = (self.lhs.skip_rows(rows), self.target.at(rows, 0));
+        (self.lhs.data, self.lhs.table) = (lhs.data, lhs.table);
+        (self.target.data, self.target.residual) = (target.data, target.residual);
+    }
+}
+
 /// Computes a strip, all of whose operands must be valid, and advances its prefetch.
 pub(crate) type StripFn = unsafe fn(&mut Strip);
 
@@ -139,6 +148,28 @@ impl Kernels {
     #[inline]
     pub fn strip(&self, rows: usize, vectors: usize) -> StripFn {
         self.strips[vectors - 1][rows - 1]
+    }
+
+    /// Computes runs of `(tiles, height)` down a panel, and moves `strip` past them. Its operands
+    /// must be valid that far.
+    #[inline(always)]
+    pub unsafe fn run_down(&self, strip: &mut Strip, vectors: usize, runs: [(usize, usize); 2]) {
+        for (tiles, height) in runs {
+            if tiles > 0 {
+                strip.tiles = tiles;
+                // SAFETY: the caller vouches for these tiles.
+                unsafe { self.strip(height, vectors)(strip) };
+                strip.skip_rows(tiles * height);
+            }
+        }
+    }
+
+    /// The step at which the tiles of `rows` rows fetch as much as the panel that they read. A
+    /// single tile fetches half, and leaves the rest to the hardware, which makes two streams.
+    #[inline]
+    pub fn panel_prefetch_step(&self, rows: usize) -> usize {
+        let turn_bytes = UNROLL * self.panel * size_of::<f32>();
+        turn_bytes.div_ceil(prefetches_per_turn(self.panel) * rows.div_ceil(TILE_ROWS).max(2))
     }
 
     /// How many prefetches a tile of whole panels issues over `depth` steps.
@@ -196,7 +227,7 @@ unsafe fn plain_strip<S: Simd, const ROWS: usize, const VECTORS: usize, const AC
                 let (width, mut upcoming) = (VECTORS * S::LANES, strip.prefetch);
                 for _ in 0..strip.tiles {
                     let mut sums = start::<S, ROWS, VECTORS>(s, &target, false, S::LANES);
-                    let rows = std::array::from_fn(|row| data.wrapping_add(row * stride));
+                    let rows = std::array::from_fn(|row| data.wrapping_add(opaque(row * stride)));
                     accumulate(s, &mut sums, rows, depth, &mut { rhs }, width, &mut upcoming);
                     finish(s, sums, &target, S::LANES);
                     if ACROSS {
@@ -353,7 +384,7 @@ fn prefetch_below<const ROWS: usize>(data: *const f32, stride: usize, columns: u
         let below = data.wrapping_add(ROWS * stride + columns - 1);
         for row in 0..ROWS {
             for line in 0..columns.div_ceil(LINE) {
-                prefetch(below.wrapping_add(row * stride).wrapping_sub(line * LINE));
+                prefetch_far(below.wrapping_add(row * stride).wrapping_sub(line * LINE));
             }
         }
     }
@@ -370,8 +401,8 @@ unsafe fn accumulate<S: Simd, const ROWS: usize, const VECTORS: usize>(
     panel_stride: usize,
     upcoming: &mut Prefetch,
 ) {
-    // One or two rows give too few chains of sums to hide the latency of a multiply-add.
-    let split = ROWS <= 2 && ROWS * VECTORS <= 4;
+    // One vector gives too few chains of sums to hide the latency of a multiply-add.
+    let split = VECTORS == 1;
     let mut odd_sums = [[s.zero(); VECTORS]; ROWS];
     let Prefetch { mut address, step } = *upcoming;
     let mut k = 0;

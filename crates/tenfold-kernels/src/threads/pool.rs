@@ -16,8 +16,11 @@ use super::{FlushSubnormals, part};
 
 /// How long an idle worker stays awake: longer than the serial steps between a model's kernels.
 const STAY_AWAKE: Duration = Duration::from_micros(500);
-/// Spins between two offers of the core to other threads.
-const SPINS: usize = 256;
+/// How long a thread waits before it offers its core to others. On a busy machine, it may then be
+/// gone for milliseconds.
+const KEEP_CORE: Duration = Duration::from_micros(60);
+/// Spins between two looks at the clock.
+const SPINS: usize = 128;
 
 // The state word holds the count of workers inside the job, two flags, and the job's number.
 const WORKERS_INSIDE: u64 = (1 << 20) - 1;
@@ -103,9 +106,7 @@ impl ThreadPool {
         }
         board.work(&job, 0);
         board.state.0.fetch_and(!OPEN, SeqCst);
-        while !spin_until(|| board.state.0.load(Acquire) & WORKERS_INSIDE == 0) {
-            thread::yield_now();
-        }
+        while !stay_awake_until(|| board.state.0.load(Acquire) & WORKERS_INSIDE == 0) {}
         self.busy.store(false, Release);
         if let Some(panic) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
             resume_unwind(panic);
@@ -148,12 +149,7 @@ impl Board {
             let state = self.state.0.load(SeqCst);
             state / NEXT_JOB != last_job || state & STOP != 0
         };
-        let idle_since = Instant::now();
-        while !spin_until(has_news) {
-            if idle_since.elapsed() < STAY_AWAKE {
-                thread::yield_now();
-                continue;
-            }
+        while !stay_awake_until(has_news) {
             // Either `run` sees this sleeper, or this sleeper sees the new job.
             self.sleepers.fetch_add(1, SeqCst);
             if !has_news() {
@@ -183,13 +179,20 @@ impl Board {
     }
 }
 
-/// Spins for a few microseconds at most, and tells whether `done` came true.
-fn spin_until(done: impl Fn() -> bool) -> bool {
-    (0..SPINS).any(|_| {
-        let done = done();
-        if !done {
+/// Waits for [`STAY_AWAKE`] at most, and tells whether `done` came true.
+fn stay_awake_until(done: impl Fn() -> bool) -> bool {
+    let mut start = None;
+    loop {
+        for _ in 0..SPINS {
+            if done() {
+                return true;
+            }
             std::hint::spin_loop();
         }
-        done
-    })
+        match start.get_or_insert_with(Instant::now).elapsed() {
+            waited if waited >= STAY_AWAKE => return false,
+            waited if waited >= KEEP_CORE => thread::yield_now(),
+            _ => {}
+        }
+    }
 }

@@ -13,9 +13,9 @@ use ring::{Band, Ring};
 use super::{ConvAlgorithm, ConvGeometry, PackedFilter};
 use crate::bounds::{check_dense, volume};
 use crate::epilogue::Target;
-use crate::matmul::block::{Product, Rhs};
+use crate::matmul::block::{Product, Rhs, tile_runs};
 use crate::matmul::multiply;
-use crate::matmul::tile::{Kernels, Lhs};
+use crate::matmul::tile::{Kernels, Lhs, Prefetch};
 use crate::scratch::{LINE, Scratch};
 use crate::simd::prefetch_far;
 use crate::threads::{Shared, part};
@@ -27,7 +27,7 @@ const BAND_ELEMENTS: usize = 72 << 10;
 /// Pixels in a band, at least, over which the weights' reads are spread.
 const MIN_BAND_PIXELS: usize = 200;
 /// Rows of so many pixels are expanded one by one, straight into their ring.
-const WIDE_ROW: usize = 32;
+const WIDE_ROW: usize = 24;
 
 /// One convolution of a [`Separable`].
 #[derive(Clone, Copy)]
@@ -307,27 +307,29 @@ impl<'a> Job<'a> {
                     )
                 });
             };
-            let (rhs, target) = (
-                rhs.slice(kernels, columns),
-                Target { stride: kernels.panel, ..target.at(0, columns.start) },
+            let (rhs, target) = (rhs.slice(kernels, columns), target.at(0, columns.start));
+            let (lhs, target) = (
+                Lhs::strided(source(rows.start), depth, depth),
+                Target { data: dense, stride: kernels.panel, ..target },
             );
-            let expand = |y: usize, rows: usize, target: Target| {
-                let product = Product {
-                    rows: rows * width.input,
-                    lhs: Lhs::strided(source(y), depth, depth),
-                    rhs,
-                    target,
-                };
-                product.run_down(kernels, false, rhs.data.wrapping_add(rhs.panel_stride));
-            };
+            let count = rows.len() * width.input;
+            let (mut strip, vectors) = Product { rows: count, lhs, rhs, target }.strip(kernels, 0);
+            let address = rhs.data.wrapping_add(rhs.panel_stride).cast();
+            strip.prefetch = Prefetch { address, step: kernels.panel_prefetch_step(count) };
             if width.input >= WIDE_ROW {
-                return rows.for_each(|y| expand(y, 1, Target { data: pixels(y), ..target }));
+                let runs = tile_runs(width.input);
+                for data in rows.map(pixels) {
+                    strip.target.data = data;
+                    kernels.run_down(&mut strip, vectors, runs);
+                    Target { data, ..target }.activate(
+                        kernels.activate,
+                        width.input,
+                        columns.len(),
+                    );
+                }
+                return;
             }
-            expand(
-                rows.start,
-                rows.len(),
-                Target { data: dense, activation: Activation::None, ..target },
-            );
+            kernels.run_down(&mut strip, vectors, tile_runs(count));
             let len = width.input * kernels.panel;
             for (index, y) in rows.enumerate() {
                 match target.activation {

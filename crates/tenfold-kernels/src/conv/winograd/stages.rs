@@ -13,7 +13,7 @@ use crate::{ConvGeometry, Isa};
 pub(super) const POINTS: usize = 36;
 
 /// Input channels in a slice, whose transformed filter stays in L1.
-pub(super) const SLICE: usize = 32;
+pub(super) const SLICE: usize = 16;
 
 /// How a block of tiles lies in scratch memory. Transformed inputs are
 /// `[slice][point][tile][SLICE]`, and sums `[point][tile][panel]`.

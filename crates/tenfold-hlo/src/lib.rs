@@ -29,6 +29,7 @@ pub mod ops;
 mod quantization;
 pub mod random;
 mod rules;
+mod syntax;
 mod typing;
 
 pub use expr::{Build, Expr};
@@ -36,13 +37,19 @@ pub use rules::{decompose, is_elementwise};
 use tenfold_ir::Dialect;
 
 /// The `stablehlo` dialect.
-pub static DIALECT: Dialect = Dialect { families: ops::STABLEHLO, ..Dialect::named("stablehlo") };
+pub static DIALECT: Dialect =
+    Dialect { families: ops::STABLEHLO, syntax: syntax::STABLEHLO, ..Dialect::named("stablehlo") };
 
 /// Every dialect of this crate.
 pub static DIALECTS: &[&Dialect] = &[
     &DIALECT,
-    &Dialect { families: &[ops::special::OPS], ..Dialect::named("chlo") },
-    &Dialect { families: &[ops::expect::OPS], ..Dialect::named("check") },
-    &Dialect { families: &[ops::parallel::OPS], ..Dialect::named("interpreter") },
+    &Dialect { families: &[ops::special::OPS], syntax: syntax::CHLO, ..Dialect::named("chlo") },
+    &Dialect { families: &[ops::expect::OPS], syntax: syntax::CHECK, ..Dialect::named("check") },
+    &Dialect {
+        families: &[ops::parallel::OPS],
+        syntax: syntax::INTERPRETER,
+        ..Dialect::named("interpreter")
+    },
     &Dialect { families: &[ops::guard::OPS], passes: fold::PASSES, ..Dialect::named("tenfold") },
+    &Dialect { syntax: syntax::MHLO, ..Dialect::named("mhlo") },
 ];

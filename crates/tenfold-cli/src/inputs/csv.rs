@@ -4,6 +4,7 @@ use tenfold_ir::{DType, Dim, Result, Tensor, ensure, error};
 
 use super::Target;
 use super::cell::{Cells, number};
+use crate::failure::tell;
 
 struct Row {
     line: usize,
@@ -13,8 +14,8 @@ struct Row {
 /// The rows that are not blank.
 pub(super) struct Table {
     rows: Vec<Row>,
-    /// The column of the file at which each row begins, from 0.
-    first_column: usize,
+    /// For one column of a file, its position from 0. Its first row is its header.
+    column: Option<usize>,
 }
 
 impl Table {
@@ -45,7 +46,10 @@ impl Table {
         };
         let width = rows.iter().map(used).max().unwrap_or(1);
         rows.iter_mut().for_each(|row| row.fields.truncate(width));
-        Ok(Table { rows, first_column: 0 })
+        if delimiter == b';' && may_group_digits(&rows) {
+            tell("warning", "reading points in numbers such as 1.000 as decimal points");
+        }
+        Ok(Table { rows, column: None })
     }
 
     /// The first row.
@@ -61,18 +65,13 @@ impl Table {
                 .rows
                 .iter()
                 .map(|row| Row { line: row.line, fields: vec![row.fields[index].clone()] });
-            (name.to_string(), Table { rows: rows.collect(), first_column: index })
+            (name.to_string(), Table { rows: rows.collect(), column: Some(index) })
         };
         Ok(self.header().enumerate().filter(|(_, name)| is_wanted(name)).map(column).collect())
     }
 
     pub fn read(&self, target: &Target) -> Result<Tensor> {
-        let is_heading = |row: &Row| match target.dtype {
-            DType::String => row.line == self.rows[0].line && row.fields == [target.name],
-            _ => is_heading(row),
-        };
-        let (headings, rows) =
-            self.rows.split_at(self.rows.iter().take_while(|row| is_heading(row)).count());
+        let (headings, rows) = self.rows.split_at(self.heading_count(target));
         // With nothing but headings, the error should be about the first value.
         let (header, rows) =
             if rows.is_empty() { (None, headings) } else { (headings.last(), rows) };
@@ -81,46 +80,75 @@ impl Table {
         let has_index = header
             .is_some_and(|row| row.fields.len() == width && width > 1 && row.fields[0].is_empty());
         let skipped = usize::from(has_index);
-        if let Some(header) = header {
-            let index = if has_index { " and the unnamed first column" } else { "" };
-            target.note(format_args!("skipping the header on line {}{index}", header.line));
-        } else if width > 2
-            && rows.len() > 1
-            && rows[0].fields.iter().enumerate().all(|(at, field)| *field == at.to_string())
-        {
-            target.note("reading the first row as values, although it may number the columns");
+        match header {
+            Some(_) if self.column.is_some() => {}
+            Some(header) => {
+                let index = if has_index { " and the unnamed first column" } else { "" };
+                target.note(format_args!("skipping the header on line {}{index}", header.line));
+            }
+            None if width > 2 && rows.len() > 1 && counts_up(&rows[0].fields) => {
+                target.note("reading the first row as values, although it may number the columns");
+            }
+            None => {}
         }
         let mut cells = Cells::new(target);
         for row in rows {
             for (column, field) in row.fields.iter().enumerate().skip(skipped) {
                 cells.push(field, || {
-                    format!("line {}, column {}", row.line, self.first_column + column + 1)
+                    format!("line {}, column {}", row.line, self.column.unwrap_or(column) + 1)
                 })?;
             }
         }
         cells.finish(&shape(rows.len(), width - skipped, target))
     }
+
+    /// How many rows at the top are comments, titles or the header.
+    fn heading_count(&self, target: &Target) -> usize {
+        if self.column.is_some() || target.dtype == DType::String {
+            return usize::from(self.column.is_some() || self.header().eq([target.name]));
+        }
+        let comments = self.rows.iter().take_while(|row| is_comment(row)).count();
+        let headings = self.rows[comments..].iter().take_while(|row| is_heading(row)).count();
+        // In one column, a second heading is more likely a bad value.
+        let is_narrow = self.rows.last().is_some_and(|row| row.fields.len() == 1);
+        comments + if is_narrow { headings.min(1) } else { headings }
+    }
 }
 
-/// Whether a row is a title, a comment or a header, in a table of numbers.
+fn is_comment(row: &Row) -> bool {
+    row.fields[0] == "#" && row.fields.get(1).is_some_and(|next| number(next).is_none())
+        || row.fields[0].starts_with("# ")
+}
+
+/// Whether a row is a title or a header, in a table of numbers.
 fn is_heading(row: &Row) -> bool {
     let is_word = |field: &String| {
         let starts_with_letter =
             field.trim().starts_with(|first: char| first.is_alphabetic() || first == '_');
-        starts_with_letter && number(field).is_none() && !is_missing_value(field)
+        starts_with_letter && !is_missing_value(field)
     };
-    let numbers_columns = row.fields.len() > 1
-        && row.fields[0].is_empty()
-        && row.fields[1..].iter().enumerate().all(|(at, field)| *field == at.to_string());
-    let is_comment = row.fields[0].starts_with('#') && !is_missing_value(&row.fields[0]);
-    is_comment
-        || numbers_columns
-        || (row.fields.iter().any(is_word)
-            && row.fields.iter().all(|field| number(field).is_none()))
+    let is_from_pandas =
+        row.fields.len() > 1 && row.fields[0].is_empty() && counts_up(&row.fields[1..]);
+    let has_number = row.fields.iter().any(|field| number(field).is_some());
+    is_from_pandas || (row.fields.iter().any(is_word) && !has_number)
+}
+
+/// Whether the fields are 0, 1, 2 and so on.
+fn counts_up(fields: &[String]) -> bool {
+    fields.iter().enumerate().all(|(index, field)| *field == index.to_string())
+}
+
+/// Whether every point in a number could just as well separate thousands.
+fn may_group_digits(rows: &[Row]) -> bool {
+    let numbers = rows.iter().flat_map(|row| &row.fields).filter(|field| number(field).is_some());
+    let mut pointed =
+        numbers.filter_map(|field| field.trim().trim_start_matches('-').split_once('.')).peekable();
+    pointed.peek().is_some()
+        && pointed.all(|(whole, rest)| rest.len() == 3 && whole.len() <= 3 && whole != "0")
 }
 
 fn is_missing_value(field: &str) -> bool {
-    ["na", "n/a", "#n/a", "null", "none"].iter().any(|word| field.trim().eq_ignore_ascii_case(word))
+    ["na", "n/a", "null", "none"].iter().any(|word| field.trim().eq_ignore_ascii_case(word))
 }
 
 /// The separator on the last line, which unlike the first is no title.

@@ -166,13 +166,23 @@ fn split(
             .into_iter()
             .map(|(name, value)| (name, Contents::Json(value)))
             .collect(),
-        Contents::Table(table) if !has_one && table.header().any(is_input) => table
-            .columns(is_input)?
-            .into_iter()
-            .map(|(name, column)| (Some(name), Contents::Table(column)))
-            .collect(),
+        Contents::Table(table)
+            if (!has_one || signature.inputs().iter().all(takes_one_column))
+                && table.header().any(is_input) =>
+        {
+            table
+                .columns(is_input)?
+                .into_iter()
+                .map(|(name, column)| (Some(name), Contents::Table(column)))
+                .collect()
+        }
         other => vec![(None, other)],
     })
+}
+
+/// Whether each example of an input is one value.
+fn takes_one_column(spec: &TensorSpec) -> bool {
+    matches!(spec.shape().as_deref(), Some([] | [_] | [_, Some(1)]))
 }
 
 fn only_input(signature: &Signature) -> tenfold_ir::Result<&TensorSpec> {

@@ -20,6 +20,14 @@ fn read(input: &str, file: impl Into<Vec<u8>>) -> Value {
     outputs(&mut echo(input, file))[input].take()
 }
 
+/// Like [`read`], for a file that may name its inputs.
+#[track_caller]
+fn read_named(input: &str, file: &str) -> Value {
+    let graph = format!("{FIXTURES}/placeholders.pb");
+    outputs(tenfold(&["run", &graph, "--fetch", input, "--inputs", "-"]).write_stdin(file))[input]
+        .take()
+}
+
 fn array(name: &str) -> Vec<u8> {
     std::fs::read(root().join(FIXTURES).join("arrays").join(name)).unwrap()
 }
@@ -78,7 +86,6 @@ fn truncated_binary_files_are_refused() {
 
 #[test]
 fn json_may_be_an_array_an_object_or_a_serving_request() {
-    let graph = format!("{FIXTURES}/placeholders.pb");
     let files = [
         "[[1, 2, 3]]",
         "\u{feff}[1, 2, 3.0]",
@@ -88,10 +95,7 @@ fn json_may_be_an_array_an_object_or_a_serving_request() {
         r#"{"signature_name": "", "inputs": {"table": [[1, 2, 3]]}}"#,
     ];
     for file in files {
-        let read = outputs(
-            tenfold(&["run", &graph, "--fetch", "table", "--inputs", "-"]).write_stdin(file),
-        );
-        assert_eq!(read, json!({ "table": [[1.0, 2.0, 3.0]] }), "{file}");
+        assert_eq!(read_named("table", file), json!([[1.0, 2.0, 3.0]]), "{file}");
     }
     assert_eq!(read("column", "[9007199254740993]"), json!([9_007_199_254_740_993_i64]));
     fails(
@@ -127,6 +131,9 @@ fn tables_are_read_as_people_save_them() {
     assert_eq!(read("column", "id\n7\n8\n"), json!([7, 8]));
     fails(&mut echo("table", "1,2,3\n\n4,,6\n"), 1, &["found nothing at line 3, column 2"]);
     fails(&mut echo("table", "1,x,3\n4,5,6\n"), 1, &["found 'x' at line 1, column 2"]);
+    fails(&mut echo("table", "a,b,c\n#DIV/0!,2,3\n4,5,6\n"), 1, &["found '#DIV/0!' at line 2"]);
+    fails(&mut echo("column", "id\nabout 7\n8\n"), 1, &["found 'about 7' at line 2"]);
+    assert_eq!(read_named("column", "text, column\na,1\nb,2\n"), json!([1, 2]));
     fails(&mut echo("table", "1,2,3\n4,5\n"), 1, &["expected 3 values on line 2"]);
     fails(&mut echo("table", "1,5;2;3\n"), 1, &["'1,5'", "decimal point"]);
 }

@@ -48,7 +48,7 @@ attribute_enum! {
 }
 
 /// A field of a struct attribute, which may be left out when it has its default value.
-trait Field: AttributeValue + Default {
+pub(crate) trait Field: AttributeValue + Default {
     fn write(self) -> Option<Attribute> {
         self.into_attribute()
     }
@@ -96,6 +96,8 @@ macro_rules! attribute_struct {
         attribute_struct! { $(#[$doc])* $name $kind { $($field stringify!($field) => $ty,)* } }
     };
 }
+
+pub(crate) use attribute_struct;
 
 attribute_struct! {
     /// The axes of a `dot_general`. Its result has the batch axes, then the other axes of the

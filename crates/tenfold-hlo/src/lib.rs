@@ -4,6 +4,8 @@
 //! |---|---|
 //! | each op's signature, verifier, semantics and simplifications | [`ops`], [`attributes`] |
 //! | building programs from formulas | [`Expr`], [`Build`] |
+//! | binding input shapes, and other passes | [`specialize`], [`passes`] |
+//! | files | [`bytecode`], [`jax_export`] |
 //! | running them plainly | [`interpreter`] |
 //! | random programs, to test what must agree with the interpreter | [`random`] |
 //!
@@ -21,11 +23,15 @@
 //! ```
 
 pub mod attributes;
+pub mod bytecode;
+pub mod chlo;
 mod custom_calls;
 pub mod expr;
 mod fold;
 pub mod interpreter;
+pub mod jax_export;
 pub mod ops;
+pub mod passes;
 mod quantization;
 pub mod random;
 mod rules;
@@ -33,17 +39,22 @@ mod syntax;
 mod typing;
 
 pub use expr::{Build, Expr};
+pub use passes::{describe_op, inline_function, specialize, unsupported_ops};
 pub use rules::{decompose, is_elementwise};
 use tenfold_ir::Dialect;
 
 /// The `stablehlo` dialect.
-pub static DIALECT: Dialect =
-    Dialect { families: ops::STABLEHLO, syntax: syntax::STABLEHLO, ..Dialect::named("stablehlo") };
+pub static DIALECT: Dialect = Dialect {
+    families: ops::STABLEHLO,
+    syntax: syntax::STABLEHLO,
+    passes: passes::STABLEHLO,
+    ..Dialect::named("stablehlo")
+};
 
 /// Every dialect of this crate.
 pub static DIALECTS: &[&Dialect] = &[
     &DIALECT,
-    &Dialect { families: &[ops::special::OPS], syntax: syntax::CHLO, ..Dialect::named("chlo") },
+    &chlo::DIALECT,
     &Dialect { families: &[ops::expect::OPS], syntax: syntax::CHECK, ..Dialect::named("check") },
     &Dialect {
         families: &[ops::parallel::OPS],

@@ -15,7 +15,7 @@ pub(crate) struct Run<'a> {
     pub(super) interpreter: &'a Interpreter<'a>,
     /// `None` while an op that is being built is folded.
     pub(super) op: Option<Op>,
-    pub(super) view: &'a OpView<'a>,
+    pub view: &'a OpView<'a>,
     /// All operands, for ops that also take tokens or tuples. Such ops are never folded.
     pub operands: &'a [Datum],
     pub(super) lookup: Lookup<'a>,

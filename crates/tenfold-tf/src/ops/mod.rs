@@ -42,6 +42,7 @@ families![
     slicing,
     unary,
     variables,
+    xla,
 ];
 
 pub use window::{DataFormat, Padding};

@@ -13,6 +13,11 @@ pub fn registry() -> &'static Registry {
     &REGISTRY
 }
 
+/// The verified module in a file of MLIR text, of bytecode or with a JAX export.
+pub fn read_mlir(path: &std::path::Path) -> tenfold_ir::Result<tenfold_ir::Module> {
+    crate::formats::read_mlir(crate::formats::Source::open(path)?)
+}
+
 /// Runs `signature` once, and times each step of its plan.
 pub fn profile(
     signature: &crate::Signature,

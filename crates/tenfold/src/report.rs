@@ -101,14 +101,15 @@ pub(crate) fn unsupported(
     module: &Module,
     ops: impl IntoIterator<Item = Op>,
 ) -> Vec<UnsupportedOp> {
-    let mut by_name: BTreeMap<&str, UnsupportedOp> = BTreeMap::new();
+    let mut by_name: BTreeMap<String, UnsupportedOp> = BTreeMap::new();
     for op in ops {
+        let name = tenfold_hlo::describe_op(module, op);
         let first = || UnsupportedOp {
-            name: module.name(op).into(),
+            name: name.clone(),
             count: 0,
             location: module.location(op).to_string(),
         };
-        by_name.entry(module.name(op)).or_insert_with(first).count += 1;
+        by_name.entry(name.clone()).or_insert_with(first).count += 1;
     }
     by_name.into_values().collect()
 }

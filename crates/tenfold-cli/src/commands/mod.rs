@@ -1,6 +1,7 @@
 //! The subcommands, one in each file.
 
 mod bench;
+mod convert;
 mod inspect;
 mod run;
 
@@ -14,6 +15,8 @@ pub enum Command {
     Inspect(inspect::Inspect),
     /// Time loading, the first call and the calls after it
     Bench(bench::Bench),
+    /// Write StableHLO as text, or as portable bytecode for a chosen version
+    Convert(convert::Convert),
 }
 
 impl Command {
@@ -22,6 +25,7 @@ impl Command {
             Command::Run(command) => command.run(),
             Command::Inspect(command) => command.run(),
             Command::Bench(command) => command.run(),
+            Command::Convert(command) => command.run(),
         }
     }
 }

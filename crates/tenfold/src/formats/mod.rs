@@ -2,13 +2,14 @@
 //! [`Format`] and a row in [`READERS`].
 
 mod foreign;
+mod mlir;
 mod program;
 mod source;
 mod tensorflow;
 
 use std::fmt;
 
-use tenfold_ir::{Context, Name, Result};
+use tenfold_ir::{Context, Module, Name, Result, error};
 use tenfold_tensor::Buffer;
 
 pub(crate) use program::Program;
@@ -24,6 +25,12 @@ pub enum Format {
     SavedModel,
     /// A frozen TensorFlow graph, in binary form.
     GraphDef,
+    /// MLIR text.
+    Mlir,
+    /// MLIR bytecode, such as a portable StableHLO artifact.
+    Bytecode,
+    /// What `jax.export` serializes.
+    JaxExport,
 }
 
 impl fmt::Display for Format {
@@ -31,6 +38,9 @@ impl fmt::Display for Format {
         f.pad(match self {
             Format::SavedModel => "SavedModel",
             Format::GraphDef => "GraphDef",
+            Format::Mlir => "MLIR text",
+            Format::Bytecode => "MLIR bytecode",
+            Format::JaxExport => "JAX export",
         })
     }
 }
@@ -55,6 +65,17 @@ struct Reader {
 /// The first that recognises a file reads it.
 const READERS: &[Reader] = &[
     Reader {
+        format: Format::Bytecode,
+        recognises: tenfold_hlo::bytecode::is_bytecode,
+        read: mlir::read,
+    },
+    Reader {
+        format: Format::JaxExport,
+        recognises: tenfold_hlo::jax_export::is_export,
+        read: mlir::read,
+    },
+    Reader { format: Format::Mlir, recognises: mlir::is_text, read: mlir::read },
+    Reader {
         format: Format::SavedModel,
         recognises: tenfold_tf::formats::is_saved_model,
         read: tensorflow::lone_saved_model,
@@ -65,6 +86,25 @@ const READERS: &[Reader] = &[
         read: tensorflow::graph_def,
     },
 ];
+
+/// The whole module of a file that holds MLIR.
+pub(crate) fn read_mlir(source: Source) -> Result<Module> {
+    let location = source.location();
+    let format = match &source {
+        Source::Folder(_) => Format::SavedModel,
+        Source::File { bytes, .. } => {
+            let reader = READERS.iter().find(|reader| (reader.recognises)(bytes));
+            reader.ok_or_else(|| foreign::explain_file(bytes)).at(&location)?.format
+        }
+    };
+    match (source, format) {
+        (Source::File { name, bytes }, Format::Mlir | Format::Bytecode | Format::JaxExport) => {
+            mlir::module(name, &bytes)
+        }
+        _ => Err(error!("expected MLIR or a JAX export, but found a {format}")),
+    }
+    .at(&location)
+}
 
 pub(crate) fn read(source: Source, options: &Options) -> Result<(Format, Vec<Entry>)> {
     let location = source.location();

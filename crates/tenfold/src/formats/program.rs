@@ -12,6 +12,7 @@ pub(crate) struct Program {
     /// The ops and parameters as they were in the file.
     pub census: Report,
     pub unsupported: Vec<UnsupportedOp>,
+    is_stablehlo: bool,
 }
 
 impl Program {
@@ -30,12 +31,23 @@ impl Program {
             unsupported = tenfold_tf::unsupported_ops(&module, function);
         }
         let unsupported = report::unsupported(&module, unsupported);
-        Ok(Program { module, function, warnings, census, unsupported })
+        Ok(Program { module, function, warnings, census, unsupported, is_stablehlo: false })
+    }
+
+    /// Takes a verified module of StableHLO.
+    pub fn stablehlo(module: Module, function: Function, warnings: Vec<Error>) -> Program {
+        let census = report::census(&module, function);
+        let unsupported = tenfold_hlo::unsupported_ops(&module, function);
+        let unsupported = report::unsupported(&module, unsupported);
+        Program { module, function, warnings, census, unsupported, is_stablehlo: true }
     }
 
     /// A module of static StableHLO, whose function `main` takes these types.
     pub fn specialize(&self, types: &[Type]) -> Result<Module> {
-        tenfold_tf::specialize(&self.module, self.function, types)
+        match self.is_stablehlo {
+            true => tenfold_hlo::specialize(&self.module, self.function, types),
+            false => tenfold_tf::specialize(&self.module, self.function, types),
+        }
     }
 
     pub fn flops(&self, types: &[Type]) -> Option<u64> {

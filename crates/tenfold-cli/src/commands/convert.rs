@@ -1,0 +1,56 @@
+//! `tenfold convert`: writes a model in another format.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use tenfold::internal;
+use tenfold_hlo::bytecode::{self, Version};
+use tenfold_hlo::passes::legalize_chlo;
+use tenfold_ir::text::{self, PrintOptions};
+use tenfold_ir::{Context, Location};
+
+use crate::atomic_file;
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args)]
+pub struct Convert {
+    /// MLIR text, StableHLO bytecode or a JAX export
+    model: PathBuf,
+
+    /// The file to write: .mlir for text, or .mlirbc for a portable StableHLO artifact
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+
+    /// The oldest version of StableHLO that must read the .mlirbc [default: the newest]
+    #[arg(long, value_name = "X.Y.Z")]
+    target_version: Option<Version>,
+}
+
+impl Convert {
+    pub fn run(self) -> Result<()> {
+        let suffix = self.output.extension().and_then(|suffix| suffix.to_str());
+        let target = match (suffix, self.target_version) {
+            (Some("mlirbc"), version) => Some(version.unwrap_or(Version::CURRENT)),
+            (Some("mlir"), None) => None,
+            (Some("mlir"), Some(_)) => {
+                return Err(Failure::Usage("--target-version is for .mlirbc files only".into()));
+            }
+            _ => {
+                let name = self.output.display();
+                return Err(Failure::Usage(format!(
+                    "expected an output that ends in .mlir or .mlirbc, but got {name}"
+                )));
+            }
+        };
+        let mut module = internal::read_mlir(&self.model)?;
+        let bytes = match target {
+            Some(version) => legalize_chlo(&mut module)
+                .and_then(|()| bytecode::write(&module, version))
+                .at(&Location::file(self.model.to_string_lossy()))?,
+            None => {
+                text::print(&module, internal::registry(), PrintOptions::default()).into_bytes()
+            }
+        };
+        atomic_file::write(&self.output, |file| file.write_all(&bytes))
+    }
+}

@@ -1,0 +1,92 @@
+//! MLIR as text or bytecode, and JAX exports. Each public function is a signature.
+
+use std::sync::Arc;
+
+use tenfold_hlo::{bytecode, jax_export};
+use tenfold_ir::func::{self, Function};
+use tenfold_ir::{Error, Module, Name, Result, Type, ensure, error, text, verify};
+use tenfold_tensor::Buffer;
+
+use super::{Entry, Program};
+use crate::internal::registry;
+use crate::{Options, TensorSpec};
+
+/// Whether `bytes` start as MLIR text does.
+pub(super) fn is_text(bytes: &[u8]) -> bool {
+    let head = match bytes {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => &bytes[2..],
+        _ => bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes),
+    };
+    // Without its zeros, the UTF-16 of these words is their ASCII.
+    let is_wide = head.len() + 2 == bytes.len();
+    let head: Vec<u8> =
+        head.iter().copied().filter(|&byte| byte != 0 || !is_wide).take(256).collect();
+    let starts = ["//", "module", "builtin.", "func.", "sdy.", "\"", "!", "{-#"];
+    let start = head.trim_ascii_start();
+    let is_alias = matches!(start, [b'#', next, ..] if next.is_ascii_alphabetic() || *next == b'_');
+    (is_alias || starts.iter().any(|word| start.starts_with(word.as_bytes())))
+        && head.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+}
+
+/// Reads and verifies a file in any of these formats.
+pub(super) fn module(name: Name, bytes: &Buffer) -> Result<Module> {
+    if jax_export::is_export(bytes) {
+        return jax_export::read(bytes, &name, registry());
+    }
+    if !bytecode::is_bytecode(bytes) {
+        return text::parse(&text::Source::from_bytes(name, bytes)?, registry());
+    }
+    let module = bytecode::read(bytes, &name, registry())?;
+    verify(&module).map_err(|error| match error.location.is_unknown() {
+        true => error,
+        false => error.note(format!("in {name}")),
+    })?;
+    Ok(module)
+}
+
+pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
+    ensure!(
+        options.feeds.is_empty() && options.fetches.is_empty(),
+        "only TensorFlow's formats have named tensors to feed or fetch"
+    );
+    let warnings = Vec::from_iter(newer_version(&bytes));
+    let module = Arc::new(module(name, &bytes)?);
+    let is_entry =
+        |function: &Function| module.is_public(function.0) && function.body(&module).is_some();
+    let entry = |function: Function| {
+        let (shared, warnings) = (module.clone(), warnings.clone());
+        Entry {
+            name: function.name(&module).into(),
+            inputs: numbered("arg", function.argument_types(&module)),
+            outputs: numbered("result", function.result_types(&module)),
+            load: Box::new(move || program(Arc::unwrap_or_clone(shared), function, warnings)),
+        }
+    };
+    let entries: Vec<Entry> = func::all(&module).filter(is_entry).map(entry).collect();
+    ensure!(!entries.is_empty(), "the module has no public function to run");
+    Ok(entries)
+}
+
+fn newer_version(bytes: &[u8]) -> Option<Error> {
+    let artifact =
+        if jax_export::is_export(bytes) { jax_export::module_bytes(bytes)? } else { bytes };
+    let version = bytecode::artifact_version(artifact).filter(|version| version.is_too_new())?;
+    let current = bytecode::Version::CURRENT;
+    Some(error!(
+        "the bytecode is for StableHLO {version}, newer than {current}, but uses nothing new"
+    ))
+}
+
+fn numbered(prefix: &str, types: Vec<Type>) -> Vec<TensorSpec> {
+    let spec = |(index, ty)| TensorSpec::new(format!("{prefix}{index}"), ty);
+    types.into_iter().enumerate().map(spec).collect()
+}
+
+fn program(module: Module, function: Function, warnings: Vec<Error>) -> Result<Program> {
+    let is_tensorflow =
+        |&op| ["tf.", "tf_executor."].iter().any(|start| module.name(op).starts_with(start));
+    match module.walk(module.root()).iter().any(is_tensorflow) {
+        true => Program::tensorflow(module, function, warnings),
+        false => Ok(Program::stablehlo(module, function, warnings)),
+    }
+}

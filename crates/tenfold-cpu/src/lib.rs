@@ -52,9 +52,7 @@ impl Engine {
     /// Plans a function of a verified module. Nothing is folded: every op runs when the plan does.
     pub fn compile(&self, module: Module, function: Function) -> Result<Plan> {
         let (mut graph, results) = translate::function(self.context.isa(), &module, function)?;
-        let reads = graph.count_reads(&results);
-        optimize::fuse_into_products(self, &mut graph, &reads)?;
-        optimize::lengthen_short_rows(&mut graph, &reads)?;
+        optimize::run(self, &mut graph, &results)?;
         let arguments = function.argument_types(&module);
         Plan::new(self, graph, results, arguments, &Arc::new(module))
     }

@@ -46,7 +46,7 @@ pub struct AttentionBias<'a> {
     pub strides: [usize; 4],
 }
 
-/// The operands of `softmax(scale * query × keyᵀ + bias) × value`.
+/// The operands of `softmax(scale * query × keyᵀ * factor + bias) × value`.
 #[derive(Clone, Copy, Debug)]
 pub struct Attention<'a> {
     pub shape: AttentionShape,
@@ -54,6 +54,8 @@ pub struct Attention<'a> {
     pub key: HeadView<'a>,
     pub value: HeadView<'a>,
     pub scale: f32,
+    /// A mask. Where it is 0 a score is its bias alone, even if the product is not finite.
+    pub factor: Option<AttentionBias<'a>>,
     pub bias: Option<AttentionBias<'a>>,
 }
 
@@ -75,12 +77,9 @@ pub fn attention(
     check_view("key", operands.key.data.len(), axes(operands.key.strides, keys, depth));
     check_view("value", operands.value.data.len(), axes(operands.value.strides, keys, value_depth));
     check_output(output.len(), axes(output_strides, queries, value_depth));
-    if let Some(bias) = operands.bias {
-        check_view(
-            "bias",
-            bias.data.len(),
-            [batch, heads, queries, keys].into_iter().zip(bias.strides),
-        );
+    for view in operands.factor.iter().chain(&operands.bias) {
+        let axes = [batch, heads, queries, keys].into_iter().zip(view.strides);
+        check_view("factor or bias", view.data.len(), axes);
     }
     if [batch, heads, queries, value_depth].contains(&0) {
         return;
@@ -179,26 +178,14 @@ unsafe fn attend(
             } else {
                 multiply_transposed(isa, [rows, keys], lhs, key, target);
             }
-            let (bias, bias_strides) = operands.bias.map_or(
-                (&raw const NO_BIAS, [0, 0]),
-                |AttentionBias { data, strides }| {
-                    (
-                        data.as_ptr()
-                            .add(image * strides[0] + head * strides[1] + first * strides[2]),
-                        [strides[2], strides[3]],
-                    )
-                },
-            );
+            let band_of = |AttentionBias { data, strides }| {
+                let start = image * strides[0] + head * strides[1] + first * strides[2];
+                (data.as_ptr().add(start), [strides[2], strides[3]])
+            };
+            let (bias, bias_strides) = operands.bias.map_or((&raw const NO_BIAS, [0, 0]), band_of);
+            let (scale, mask) = (operands.scale, operands.factor.map(band_of));
             weigh(
-                &Scores {
-                    data: scores,
-                    rows,
-                    keys,
-                    stride,
-                    scale: operands.scale,
-                    bias,
-                    bias_strides,
-                },
+                &Scores { data: scores, rows, keys, stride, scale, mask, bias, bias_strides },
                 factors,
             );
             let target = output.at(first, 0);
@@ -229,14 +216,23 @@ struct Scores {
     /// `keys` rounded up to whole vectors.
     stride: usize,
     scale: f32,
+    mask: Option<(*const f32, [usize; 2])>,
     bias: *const f32,
     bias_strides: [usize; 2],
 }
 
 /// Turns scores into softmax's numerators, and stores the inverse of each row's sum in `factors`.
 unsafe fn weigh<S: Simd>(scores: &Scores, factors: *mut f32) {
-    let Scores { data, rows, keys, stride, scale, bias, bias_strides: [row_stride, key_stride] } =
-        *scores;
+    let Scores {
+        data,
+        rows,
+        keys,
+        stride,
+        scale,
+        mask,
+        bias,
+        bias_strides: [row_stride, key_stride],
+    } = *scores;
     // SAFETY: the caller vouches for the CPU, the scores, their biases and the factors.
     unsafe {
         S::run(
@@ -245,6 +241,9 @@ unsafe fn weigh<S: Simd>(scores: &Scores, factors: *mut f32) {
                 // All maxima come first, so that no exponential waits for one.
                 for row in 0..rows {
                     let (scores, bias) = (data.add(row * stride), bias.add(row * row_stride));
+                    if let Some((mask, [down, across])) = mask {
+                        apply_mask(s, scores, keys, mask.add(row * down), across);
+                    }
                     *factors.add(row) = match key_stride {
                         0 => adjust(
                             s,
@@ -284,6 +283,31 @@ unsafe fn weigh<S: Simd>(scores: &Scores, factors: *mut f32) {
                 }
             },
         );
+    }
+}
+
+/// Multiplies a row of scores by the values of `mask`, which are `stride` apart. Zero wins.
+#[inline(always)]
+unsafe fn apply_mask<S: Simd>(
+    s: S,
+    scores: *mut f32,
+    keys: usize,
+    mask: *const f32,
+    stride: usize,
+) {
+    // SAFETY: the caller vouches for the padded row, and for a mask value for each key.
+    unsafe {
+        if stride != 1 {
+            return (0..keys).for_each(|key| {
+                let factor = *mask.add(key * stride);
+                *scores.add(key) = if factor == 0.0 { 0.0 } else { *scores.add(key) * factor };
+            });
+        }
+        for key in (0..keys).step_by(S::LANES) {
+            let factor = s.load_up_to(mask.add(key), keys - key);
+            let product = s.load(scores.add(key)) * factor;
+            s.store(scores.add(key), S::V::select(factor.equal(s.zero()), s.zero(), product));
+        }
     }
 }
 

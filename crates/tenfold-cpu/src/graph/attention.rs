@@ -1,19 +1,33 @@
-//! Recognises `softmax(scale * (Q × Kᵀ) + bias) × V`. It can change the last bits.
+//! Recognises `softmax(scale * (Q × Kᵀ) * factor + bias) × V`, however the scaling and masking
+//! between the two products is spelled. It can change the last bits.
 
 use tenfold_kernels::vector::BinaryOp;
 use tenfold_tensor::DType;
 
-use super::{Graph, NodeOp, ProductKind};
+use super::{Attention, Graph, NodeOp, ProductKind, ScalarOp};
 use crate::view::{Axes, Axis, View};
 
 /// The most elementwise ops between the two products that are looked through.
 const LONGEST_CHAIN: usize = 6;
 
-/// The input of a softmax, taken apart.
-struct Scores {
-    queries: View,
-    transposed_keys: View,
+/// One op between the first product and the softmax. Its views have the scores' shape.
+enum Adjustment {
+    Scale(f64),
+    Multiply(View),
+    Add(View),
+    Subtract(View),
+    /// Keeps the scores where `mask` is `keep`, and puts `other` elsewhere.
+    Mask {
+        mask: View,
+        keep: bool,
+        other: View,
+    },
+}
+
+/// The adjustments so far, as `scale * scores * factor + bias`.
+struct Affine {
     scale: f64,
+    factor: Option<View>,
     bias: Option<View>,
 }
 
@@ -31,46 +45,115 @@ impl Graph {
         if dims.len() > 4 || softmax.inputs[0].dims().last() != dims.last() {
             return None;
         }
-        let scores = self.scores(&softmax.inputs[0], &dims, LONGEST_CHAIN)?;
-        let scale = Some(scores.scale as f32).filter(|scale| scale.is_normal() && *scale > 0.0)?;
-        let keys = four_axes(&scores.transposed_keys).transpose(&[0, 1, 3, 2]);
-        let operands = [four_axes(&scores.queries), keys, four_axes(values)]
-            .map(|view| self.make_rows_dense(&view));
-        let inputs = operands.into_iter().chain(scores.bias.as_ref().map(four_axes));
+        let ([queries, transposed_keys], adjustments) =
+            self.scores(&softmax.inputs[0], &dims, LONGEST_CHAIN)?;
+        let start = Affine { scale: 1.0, factor: None, bias: None };
+        let affine = adjustments
+            .into_iter()
+            .try_fold(start, |affine, next| self.adjust(affine, next, &dims))?;
+        let scale = Some(affine.scale as f32).filter(|scale| scale.is_normal() && *scale > 0.0)?;
+
+        let keys = four_axes(&transposed_keys).transpose(&[0, 1, 3, 2]);
+        let heads =
+            [four_axes(&queries), keys, four_axes(values)].map(|view| self.make_rows_dense(&view));
+        let inputs =
+            heads.into_iter().chain(affine.factor.iter().chain(&affine.bias).map(four_axes));
         let output = four_axes(&values.with_axes(output.clone()));
         let dims = output.dims();
-        Some(self.add(NodeOp::Attention { scale, output: output.axes }, inputs, DType::F32, &dims))
+        let attention =
+            Attention { scale, has_factor: affine.factor.is_some(), output: output.axes };
+        Some(self.add(NodeOp::Attention(attention), inputs, DType::F32, &dims))
     }
 
-    fn scores(&self, view: &View, dims: &[usize], depth: usize) -> Option<Scores> {
+    /// The two sides of the product that `view` comes from, and what is done to it on the way.
+    fn scores(
+        &self,
+        view: &View,
+        dims: &[usize],
+        depth: usize,
+    ) -> Option<([View; 2], Vec<Adjustment>)> {
         let node = self.whole(view)?;
-        if let NodeOp::Product(product) = &node.op {
-            let ProductKind::MatMul { output } = &product.kind else { return None };
-            let output = view.with_axes(output.clone());
-            let is_plain = !product.packed && output.is_dense() && output.dims()[..] == *dims;
-            let (queries, transposed_keys) = (node.inputs[0].clone(), node.inputs[1].clone());
-            return is_plain.then_some(Scores { queries, transposed_keys, scale: 1.0, bias: None });
-        }
-        let depth = depth.checked_sub(1)?;
-        let unbiased =
-            |view: &View| self.scores(view, dims, depth).filter(|scores| scores.bias.is_none());
-        let scaled = |view: &View, factor: f64| {
-            unbiased(view).map(|scores| Scores { scale: scores.scale * factor, ..scores })
+        let op = match &node.op {
+            NodeOp::Product(product) => {
+                let ProductKind::MatMul { output } = &product.kind else { return None };
+                let output = view.with_axes(output.clone());
+                let is_plain = !product.packed && output.is_dense() && output.dims()[..] == *dims;
+                return is_plain
+                    .then(|| ([node.inputs[0].clone(), node.inputs[1].clone()], Vec::new()));
+            }
+            NodeOp::Map(op) => *op,
+            _ => return None,
         };
-        let biased = |view: &View, bias: &View| {
-            Some(Scores { bias: Some(bias.reshape(dims)?), ..unbiased(view)? })
-        };
-        if let Some([a, b]) = self.binary_inputs(view, BinaryOp::Mul) {
-            return self
-                .uniform(b)
-                .and_then(|factor| scaled(a, factor))
-                .or_else(|| scaled(b, self.uniform(a)?));
-        }
-        if let Some([a, b]) = self.binary_inputs(view, BinaryOp::Div) {
-            return scaled(a, 1.0 / self.uniform(b)?);
-        }
-        let [a, b] = self.binary_inputs(view, BinaryOp::Add)?;
-        biased(a, b).or_else(|| biased(b, a))
+        let operand = |at: usize| node.inputs[at].reshape(dims);
+        (0..node.inputs.len()).find_map(|side| {
+            let adjustment = match (op, side) {
+                (ScalarOp::Binary(BinaryOp::Add), _) => Adjustment::Add(operand(1 - side)?),
+                (ScalarOp::Binary(BinaryOp::Sub), 0) => Adjustment::Subtract(operand(1)?),
+                (ScalarOp::Binary(BinaryOp::Div), 0) => {
+                    Adjustment::Scale(1.0 / self.uniform(&node.inputs[1])?)
+                }
+                (ScalarOp::Binary(BinaryOp::Mul), _) => {
+                    match self.uniform(&node.inputs[1 - side]) {
+                        Some(factor) => Adjustment::Scale(factor),
+                        None => Adjustment::Multiply(operand(1 - side)?),
+                    }
+                }
+                (ScalarOp::Select, 1 | 2) => Adjustment::Mask {
+                    mask: operand(0)?,
+                    keep: side == 1,
+                    other: operand(3 - side)?,
+                },
+                _ => return None,
+            };
+            let (sides, mut adjustments) =
+                self.scores(&node.inputs[side], dims, depth.checked_sub(1)?)?;
+            adjustments.push(adjustment);
+            Some((sides, adjustments))
+        })
+    }
+
+    fn adjust(
+        &mut self,
+        Affine { scale, factor, bias }: Affine,
+        next: Adjustment,
+        dims: &[usize],
+    ) -> Option<Affine> {
+        let [zero, one] = [0.0, 1.0].map(|value| self.splat(DType::F32, dims, value));
+        let mut apply = |op, operands: &[View]| self.map(op, operands, DType::F32);
+        let (multiply, add) = (ScalarOp::Binary(BinaryOp::Mul), ScalarOp::Binary(BinaryOp::Add));
+        Some(match (next, factor, bias) {
+            (Adjustment::Scale(more), factor, None) => {
+                Affine { scale: scale * more, factor, bias: None }
+            }
+            (Adjustment::Multiply(factor), None, None) => {
+                Affine { scale, factor: Some(factor), bias: None }
+            }
+            (Adjustment::Multiply(more), Some(factor), None) => {
+                Affine { scale, factor: apply(multiply, &[factor, more]), bias: None }
+            }
+            (Adjustment::Scale(_) | Adjustment::Multiply(_), _, Some(_)) => return None,
+            (Adjustment::Add(bias), factor, None) => Affine { scale, factor, bias: Some(bias) },
+            (Adjustment::Add(more), factor, Some(bias)) => {
+                Affine { scale, factor, bias: Some(apply(add, &[bias, more])?) }
+            }
+            (Adjustment::Subtract(less), factor, bias) => Affine {
+                scale,
+                factor,
+                bias: Some(apply(ScalarOp::Binary(BinaryOp::Sub), &[bias.unwrap_or(zero), less])?),
+            },
+            (Adjustment::Mask { mask, keep, other }, factor, bias) => {
+                let mut choose = |kept, dropped| {
+                    let [on_true, on_false] = if keep { [kept, dropped] } else { [dropped, kept] };
+                    apply(ScalarOp::Select, &[mask.clone(), on_true, on_false])
+                };
+                let factor = choose(factor.unwrap_or(one), zero.clone())?;
+                Affine {
+                    scale,
+                    factor: Some(factor),
+                    bias: Some(choose(bias.unwrap_or(zero), other)?),
+                }
+            }
+        })
     }
 }
 

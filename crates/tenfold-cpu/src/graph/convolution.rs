@@ -1,7 +1,7 @@
 //! Convolution and pooling of `f32` images in NHWC order. Zeros that were added around the image
 //! just before become the window's own padding.
 
-use tenfold_kernels::{PoolOp, WindowAxis};
+use tenfold_kernels::{ConvGeometry, PoolOp, WindowAxis};
 use tenfold_tensor::DType;
 
 use super::{Fused, Graph, NodeOp, Product, ProductKind};
@@ -50,8 +50,16 @@ impl Graph {
             return View::dense(product.node, &dims);
         }
         let packed = self.node(filter).recipe_size.is_some();
+        let geometry = ConvGeometry {
+            batch: dims[0],
+            height: window[0].over(image.axes[1].size),
+            width: window[1].over(image.axes[2].size),
+            input_channels: depth * groups,
+            output_channels: columns,
+            groups,
+        };
         let product = Product {
-            kind: ProductKind::Convolution { window, groups },
+            kind: ProductKind::Convolution(geometry),
             columns,
             packed,
             fused: Fused::default(),

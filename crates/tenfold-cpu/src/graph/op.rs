@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenfold_kernels::vector::{BinaryOp, ReduceOp, UnaryOp};
-use tenfold_kernels::{Activation, PoolOp};
+use tenfold_kernels::{Activation, ConvGeometry, PoolOp};
 use tenfold_tensor::{Dims, Tensor};
 
 use super::{NodeId, Window};
@@ -37,11 +37,11 @@ pub enum NodeOp {
         op: PoolOp,
         window: [Window; 2],
     },
-    /// Inputs: queries, keys, values and perhaps a bias, each `[batch, heads, rows, columns]`.
-    Attention {
-        scale: f32,
-        output: Axes,
-    },
+    /// Inputs: a dense image, and perhaps the projection's residual.
+    Separable(Box<Separable>),
+    /// Inputs: queries, keys, values, then perhaps a factor, then perhaps a bias, each
+    /// `[batch, heads, rows, columns]`.
+    Attention(Attention),
     /// Inputs: the first slice, and a dense tensor of its start indices.
     Gather(Box<Gather>),
     /// Inputs: the first slice, then a scalar start for each entry.
@@ -170,7 +170,7 @@ pub enum ProductKind {
     /// `[batch.., rows, depth] × [batch.., depth, columns]`, stored as the `output` axes say.
     MatMul { output: Axes },
     /// A dense NHWC image and an HWIO filter.
-    Convolution { window: [Window; 2], groups: usize },
+    Convolution(ConvGeometry),
 }
 
 /// Makes a product `activation((left * input_scale × right) * scale + bias + residual)`.
@@ -183,6 +183,29 @@ pub struct Fused {
     /// The position among the node's inputs of a dense `[groups of rows, depth]` view.
     pub input_scale: Option<usize>,
     pub activation: Activation,
+}
+
+/// A depthwise convolution with a 1 × 1 convolution before it, after it, or both.
+#[derive(Debug, Clone)]
+pub struct Separable {
+    pub geometry: ConvGeometry,
+    pub expand: Option<Stage>,
+    pub depthwise: Stage,
+    pub project: Option<Stage>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Stage {
+    /// An HWIO weight.
+    pub filter: View,
+    pub fused: Fused,
+}
+
+#[derive(Debug, Clone)]
+pub struct Attention {
+    pub scale: f32,
+    pub has_factor: bool,
+    pub output: Axes,
 }
 
 #[derive(Debug, Clone)]

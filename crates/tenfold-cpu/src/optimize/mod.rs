@@ -2,8 +2,20 @@
 
 mod epilogue;
 mod loops;
+mod separable;
 mod short_rows;
 
-pub use epilogue::fuse_into_products;
 pub use loops::{Loop, Loops, Member};
-pub use short_rows::lengthen_short_rows;
+use tenfold_ir::Result;
+
+use crate::Engine;
+use crate::graph::Graph;
+use crate::view::View;
+
+/// Rewrites the graph. Its loops are found afterwards, when it is scheduled.
+pub fn run(engine: &Engine, graph: &mut Graph, results: &[View]) -> Result<()> {
+    epilogue::fuse_into_products(engine, graph, &graph.count_reads(results))?;
+    let reads = graph.count_reads(results);
+    separable::join_separable_convolutions(graph, &reads);
+    short_rows::lengthen_short_rows(graph, &reads)
+}

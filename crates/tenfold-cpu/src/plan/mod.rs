@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cranelift_entity::SecondaryMap;
-pub use frame::{Frame, Index, Place, Source};
+pub use frame::{Frame, Index, Operands, Place, Source};
 pub use spare::SpareMemory;
 use tenfold_ir::{Context as _, Location, Module, Result, Type, ensure, error};
 use tenfold_kernels::Context;

@@ -3,7 +3,7 @@
 use tenfold_ir::Result;
 use tenfold_kernels::{AttentionBias, AttentionShape, Context, HeadView, attention};
 
-use crate::graph::{Node, NodeId};
+use crate::graph::{self, Node, NodeId};
 use crate::plan::{Frame, Source, Step};
 use crate::view::Axes;
 
@@ -11,6 +11,7 @@ pub struct Attention {
     shape: AttentionShape,
     /// Queries, keys and values.
     heads: [(Source, [usize; 3]); 3],
+    factor: Option<(Source, [usize; 4])>,
     bias: Option<(Source, [usize; 4])>,
     scale: f32,
     target: NodeId,
@@ -22,7 +23,7 @@ fn strides<const N: usize>(axes: &Axes) -> [usize; N] {
 }
 
 impl Attention {
-    pub fn new(node: &Node, target: NodeId, scale: f32, output: &Axes) -> Attention {
+    pub fn new(node: &Node, target: NodeId, op: &graph::Attention) -> Attention {
         let (queries, values) = (node.inputs[0].dims(), node.inputs[2].dims());
         let shape = AttentionShape {
             batch: queries[0],
@@ -34,8 +35,17 @@ impl Attention {
         };
         let heads =
             std::array::from_fn(|at| ((&node.inputs[at]).into(), strides(&node.inputs[at].axes)));
-        let bias = node.inputs.get(3).map(|bias| (bias.into(), strides(&bias.axes)));
-        Attention { shape, heads, bias, scale, target, target_strides: strides(output) }
+        let mut rest = node.inputs[3..].iter().map(|view| (view.into(), strides(&view.axes)));
+        let (factor, bias) = (op.has_factor.then(|| rest.next()).flatten(), rest.next());
+        Attention {
+            shape,
+            heads,
+            factor,
+            bias,
+            scale: op.scale,
+            target,
+            target_strides: strides(&op.output),
+        }
     }
 }
 
@@ -45,15 +55,16 @@ impl Step for Attention {
         let [query, key, value] = self
             .heads
             .map(|(source, strides)| HeadView { data: operands.elements(source), strides });
-        let bias = self
-            .bias
-            .map(|(source, strides)| AttentionBias { data: operands.elements(source), strides });
+        let [factor, bias] = [self.factor, self.bias].map(|part| {
+            part.map(|(source, strides)| AttentionBias { data: operands.elements(source), strides })
+        });
         let operands = tenfold_kernels::Attention {
             shape: self.shape,
             query,
             key,
             value,
             scale: self.scale,
+            factor,
             bias,
         };
         attention(context, &operands, output, self.target_strides);

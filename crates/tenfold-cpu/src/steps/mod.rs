@@ -2,11 +2,13 @@
 
 mod attention;
 mod copy;
+mod epilogue;
 mod gather;
 mod interpreted;
 mod product;
 mod reduce;
 mod select;
+mod separable;
 
 use std::sync::Arc;
 
@@ -27,9 +29,8 @@ pub fn for_node(
     let node = &graph.nodes[id];
     Ok(Some(match &node.op {
         NodeOp::Product(product) => product::step(engine, graph, id, product)?,
-        NodeOp::Attention { scale, output } => {
-            Box::new(attention::Attention::new(node, id, *scale, output))
-        }
+        NodeOp::Separable(op) => Box::new(separable::Separable::new(engine, graph, id, op)?),
+        NodeOp::Attention(op) => Box::new(attention::Attention::new(node, id, op)),
         NodeOp::Pool { op, window } => Box::new(reduce::Pool::new(node, id, *op, *window)),
         NodeOp::ReduceMiddle(op) => Box::new(reduce::ReduceMiddle::new(node, id, *op)),
         NodeOp::Select(selection) => Box::new(select::Select::new(graph, id, *selection)),

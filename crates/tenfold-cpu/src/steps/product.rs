@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use tenfold_ir::Result;
 use tenfold_kernels::{
-    Activation, BatchAxis, Context, ConvAlgorithm, ConvGeometry, Epilogue, InputScale, MatrixView,
-    PackedFilter, PackedMatrix, Residual, batch_matmul, conv2d, matmul_scaled,
+    BatchAxis, Context, ConvAlgorithm, ConvGeometry, InputScale, MatrixView, PackedFilter,
+    PackedMatrix, batch_matmul, conv2d, matmul_scaled,
 };
 
+use super::epilogue::Epilogue;
 use crate::Engine;
 use crate::graph::{Graph, NodeId, Product, ProductKind};
 use crate::plan::{Frame, Source, Step};
@@ -39,9 +40,7 @@ struct ProductStep {
     kernel: Kernel,
     left: Source,
     left_axes: Axes,
-    bias: Option<Arc<[f32]>>,
-    residual: Option<(Source, usize)>,
-    activation: Activation,
+    epilogue: Epilogue,
     target: NodeId,
     /// Rows, depth and columns.
     shape: [usize; 3],
@@ -79,15 +78,7 @@ pub fn step(
                 output_stride,
             }
         }
-        ProductKind::Convolution { window, groups } => {
-            let geometry = ConvGeometry {
-                batch: left.axes[0].size,
-                height: window[0].over(left.axes[1].size),
-                width: window[1].over(left.axes[2].size),
-                input_channels: left.axes[3].size,
-                output_channels: product.columns,
-                groups: *groups,
-            };
+        &ProductKind::Convolution(geometry) => {
             let algorithm = ConvAlgorithm::choose(graph.isa, &geometry);
             let filter = match product.packed {
                 true => Filter::Packed(engine.packed_filter(graph, right, scale, algorithm)?),
@@ -104,11 +95,7 @@ pub fn step(
         kernel,
         left: left.into(),
         left_axes: left.axes.clone(),
-        bias: fused.bias.clone(),
-        residual: fused
-            .residual
-            .map(|at| ((&node.inputs[at]).into(), matrix(&[], &node.inputs[at].axes).row_stride)),
-        activation: fused.activation,
+        epilogue: Epilogue::new(node, fused),
         target: id,
         shape: [rows, depth, product.columns],
     }))
@@ -118,11 +105,7 @@ impl Step for ProductStep {
     fn run(&self, context: &Context, frame: &mut Frame) -> Result<()> {
         let (operands, output) = frame.split_floats(self.target);
         let left = operands.elements(self.left);
-        let residual = self
-            .residual
-            .map(|(source, row_stride)| Residual { data: operands.elements(source), row_stride });
-        let epilogue =
-            Epilogue { bias: self.bias.as_deref(), residual, activation: self.activation };
+        let epilogue = self.epilogue.bind(&operands);
         match &self.kernel {
             Kernel::Packed { right, input_scale } => {
                 let scale = input_scale.map(|(source, rows_per_group)| InputScale {
@@ -161,7 +144,7 @@ impl Step for ProductStep {
     }
 
     fn describe(&self) -> String {
-        let mut text = match &self.kernel {
+        let kernel = match &self.kernel {
             Kernel::Packed { input_scale: None, .. } => "matmul".to_owned(),
             Kernel::Packed { .. } => "scaled matmul".to_owned(),
             Kernel::Batched { .. } => "batch matmul".to_owned(),
@@ -170,14 +153,7 @@ impl Step for ProductStep {
             }
             Kernel::Convolution { algorithm, .. } => format!("{algorithm:?} conv").to_lowercase(),
         };
-        text += &format!(" {:?}", self.shape);
-        text += if self.bias.is_some() { " + bias" } else { "" };
-        text += if self.residual.is_some() { " + residual" } else { "" };
-        match self.activation {
-            Activation::None => text,
-            Activation::Clamp { .. } => text + " + clamp",
-            other => text + &format!(" + {other:?}").to_lowercase(),
-        }
+        format!("{kernel} {:?}{}", self.shape, self.epilogue)
     }
 
     fn flops(&self) -> usize {

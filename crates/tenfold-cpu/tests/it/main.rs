@@ -6,3 +6,4 @@ mod harness;
 mod movement;
 mod plans;
 mod products;
+mod random;

@@ -1,5 +1,6 @@
-use tenfold_hlo::Expr;
 use tenfold_hlo::attributes::{ConvDimensions, Window};
+use tenfold_hlo::{Build, Expr};
+use tenfold_ir::DType;
 
 use crate::harness::{check, kinds, softmax, weight};
 
@@ -23,13 +24,7 @@ fn a_residual_block_is_its_convolutions_alone() {
                 .maximum(0.0),
         ]
     });
-    assert_eq!(
-        kernels,
-        [
-            "depthwise conv [180, 9, 8] + bias + clamp",
-            "matmul [180, 8, 8] + bias + residual + clamp"
-        ]
-    );
+    assert_eq!(kernels, ["separable conv [2, 9, 10, 8] + project + bias + residual + clamp"]);
 }
 
 #[test]
@@ -128,4 +123,40 @@ fn weights_may_stand_on_either_side_and_be_computed() {
             x[1].matmul(x[0]),
         ]
     });
+}
+
+#[test]
+fn an_inverted_bottleneck_is_one_step() {
+    let kernels = check(&[&[1, 12, 12, 4]], |b, x| {
+        let wide = convolve(x[0], weight(b, &[1, 1, 4, 24]), Window::default(), 1).clamp(0.0, 6.0);
+        let filtered = convolve(wide, weight(b, &[5, 5, 1, 24]), same(5, 2), 24) * weight(b, &[24]);
+        vec![convolve(filtered, weight(b, &[1, 1, 24, 4]), Window::default(), 1) + x[0]]
+    });
+    assert_eq!(kernels, ["separable conv [1, 12, 12, 24] + expand + project + residual"]);
+}
+
+#[test]
+fn every_spelling_of_a_mask_stays_inside_attention() {
+    type Masking = for<'b> fn(Expr<'b>, Expr<'b>, Expr<'b>) -> Expr<'b>;
+    let spellings: [Masking; 4] = [
+        |scores, keep, _| keep.select(scores * 0.5, -1e9),
+        |scores, keep, bias| (!keep).select(f64::NEG_INFINITY, scores + bias),
+        |scores, _, bias| bias + scores / 3.0 + 1e-9,
+        |scores, keep, bias| {
+            scores * keep.convert(DType::F32) - 10.0 * (!keep).convert(DType::F32) + bias
+        },
+    ];
+    for masked in spellings {
+        let kernels = check(&[&[2, 3, 7, 8], &[2, 3, 7, 8], &[2, 1, 1, 7]], |b, x| {
+            let causal = b.iota(DType::I32, [7, 7], 0).ge(b.iota(DType::I32, [7, 7], 1));
+            vec![
+                softmax(masked(x[0].matmul_transposed(x[1], false, true), causal, x[2]))
+                    .matmul(x[1]),
+            ]
+        });
+        assert_eq!(
+            kinds(&kernels).into_iter().filter(|&kind| kind != "loop").collect::<Vec<_>>(),
+            ["attention"]
+        );
+    }
 }

@@ -257,7 +257,7 @@ impl Network {
                 let bias = Some(AttentionBias { data: skip, strides: [0, 0, 0, 1] });
                 attention(
                     context,
-                    &Attention { shape, query, key, value, scale: 0.125, bias },
+                    &Attention { shape, query, key, value, scale: 0.125, factor: None, bias },
                     output,
                     [0, depth, width],
                 );

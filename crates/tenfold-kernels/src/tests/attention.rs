@@ -24,10 +24,11 @@ fn attend_plainly(operands: &Attention, [image, head, query]: [usize; 3]) -> Vec
     let score = |key: usize| {
         let dot: f64 =
             (0..depth).map(|k| at(operands.query, query, k) * at(operands.key, key, k)).sum();
-        let bias = operands
-            .bias
-            .map_or(0.0, |bias| bias.data[offset(&bias.strides, &[image, head, query, key])]);
-        dot * f64::from(operands.scale) + f64::from(bias)
+        let element = |view: AttentionBias| {
+            f64::from(view.data[offset(&view.strides, &[image, head, query, key])])
+        };
+        dot * f64::from(operands.scale) * operands.factor.map_or(1.0, element)
+            + operands.bias.map_or(0.0, element)
     };
     let scores: Vec<f64> = (0..keys).map(score).collect();
     let max = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
@@ -60,7 +61,9 @@ fn attention_matches_a_plain_loop() {
         let strides = [heads * queries * keys, queries * keys, query_stride, key_stride]
             .map(|stride| pick(rng, &[0, stride, stride]));
         let bias = (rng.u8(..4) > 0).then_some(AttentionBias { data: &biases, strides });
-        let operands = Attention { shape, query, key, value, scale: 0.7, bias };
+        let factors: Vec<f32> = biases.iter().map(|_| pick(rng, &[0.0, 1.0, 0.5])).collect();
+        let factor = rng.bool().then_some(AttentionBias { data: &factors, strides });
+        let operands = Attention { shape, query, key, value, scale: 0.7, factor, bias };
 
         let output_strides = random_strides(rng, heads, queries, value_depth + 1);
         let mut expected = vec![f64::NAN; batch * heads * queries * (value_depth + 1)];

@@ -9,6 +9,10 @@ use crate::{Activation, Context};
 
 /// The deepest block. Each block of depth costs one more pass over the result.
 const MAX_DEPTH: usize = 1024;
+/// Blocks of depth start at multiples of this.
+const DEPTH_UNIT: usize = 8;
+/// Columns of a right-hand side that, read in place, is read in bands of rows.
+const WIDE_RHS: usize = 256;
 /// The largest block of a panel. It shares L2 with the next one, and with the rows.
 const MAX_PANEL_ELEMENTS: usize = 32 << 10;
 /// Elements of the left-hand side that stay in L1 for a second panel.
@@ -153,7 +157,13 @@ impl Product {
         let depth = self.lhs.segments * self.lhs.depth;
         // SAFETY: each way touches exactly the product's operands.
         unsafe {
-            if self.rows <= TWIN_ROWS {
+            if self.rows <= TILE_ROWS
+                && self.rhs.row_stride.is_some()
+                && self.lhs.table.is_null()
+                && self.rhs.columns >= WIDE_RHS
+            {
+                self.run_in_bands(kernels, depth);
+            } else if self.rows <= TWIN_ROWS {
                 self.run_few_rows(kernels);
             } else if depth <= MAX_DEPTH && depth * self.rhs.columns <= RESIDENT_RHS {
                 self.run_resident(kernels, depth);
@@ -182,6 +192,28 @@ impl Product {
             }
             self.target.activate(kernels.activate, self.rows, self.rhs.columns);
         }
+    }
+
+    /// One row of tiles over a wide matrix that is read in place. Going down its columns would
+    /// miss the cache at every step, so a few rows at a time are read from end to end.
+    unsafe fn run_in_bands(&self, kernels: &Kernels, depth: usize) {
+        let (whole, panels) =
+            (kernels.panels(self.rhs.columns + 1) - 1, kernels.panels(self.rhs.columns));
+        let bands = depth.div_ceil(DEPTH_UNIT).max(1);
+        for index in 0..bands {
+            let band = self.block(&(0..self.rows), bands, index);
+            for (first, tiles) in
+                [(0, whole), (whole, panels - whole)].into_iter().filter(|run| run.1 > 0)
+            {
+                let (strip, vectors) = band.strip_across(kernels, first, tiles);
+                // SAFETY: the bands and strips cover the product.
+                unsafe {
+                    kernels.strip(self.rows, vectors)(&mut Strip { accumulate: index > 0, ..strip })
+                };
+            }
+        }
+        // SAFETY: as above.
+        unsafe { self.target.activate(kernels.activate, self.rows, self.rhs.columns) };
     }
 
     /// The weights stay in cache, so the rows pass once, and results are written in order.
@@ -252,8 +284,8 @@ impl Product {
         let (mut lhs, mut rhs, mut target) =
             (self.lhs.skip_rows(rows.start), self.rhs, self.target.at(rows.start, 0));
         if lhs.table.is_null() {
-            let lines = part(lhs.depth.div_ceil(16), parts, index);
-            let depths = lines.start * 16..lhs.depth.min(lines.end * 16);
+            let lines = part(lhs.depth.div_ceil(DEPTH_UNIT), parts, index);
+            let depths = lines.start * DEPTH_UNIT..lhs.depth.min(lines.end * DEPTH_UNIT);
             (lhs.data, lhs.depth) = (lhs.data.wrapping_add(depths.start), depths.len());
             rhs.first_row += depths.start;
         } else {

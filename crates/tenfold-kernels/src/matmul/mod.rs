@@ -117,6 +117,9 @@ pub fn matmul_scaled(
     output_stride: usize,
 ) {
     assert_eq!(a.columns, b.rows(), "the depths of the two sides differ");
+    if let (Some(b), None, 1) = (b.narrow(), scale, a.column_stride) {
+        return batch_matmul(context, &[], a, b, epilogue, output, output_stride);
+    }
     let kernels = Kernels::new(context.isa());
     let target = Target::checked(output, output_stride, [a.rows, b.columns()], epilogue);
     // SAFETY: the panels have `a.columns` rows, and the target is checked.

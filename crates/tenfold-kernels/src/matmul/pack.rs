@@ -7,12 +7,14 @@ use std::ops::Range;
 
 use super::MatrixView;
 use super::block::Rhs;
+use super::dot::FEW;
 use super::tile::Kernels;
 use crate::bounds::volume;
 use crate::buffer::HUGE_PAGE_BYTES;
 use crate::copy::transpose_words;
 use crate::isa::with_simd;
-use crate::simd::Simd;
+use crate::scratch::LINE;
+use crate::simd::{Simd, prefetch_far};
 use crate::threads::Shared;
 use crate::vector::map_row;
 use crate::{AlignedBuffer, Context, Isa};
@@ -20,7 +22,7 @@ use crate::{AlignedBuffer, Context, Isa};
 /// Elements that one task packs, and so reports as consumed.
 const TASK_ELEMENTS: usize = 256 << 10;
 /// Rows packed together: few enough streams for the hardware to prefetch.
-const BAND_ROWS: usize = 16;
+const BAND_ROWS: usize = 8;
 
 /// A constant right-hand side, packed once for products with any number of rows.
 pub struct PackedMatrix {
@@ -28,6 +30,8 @@ pub struct PackedMatrix {
     rows: usize,
     columns: usize,
     data: AlignedBuffer,
+    /// The columns one after another, if there are so few that a vector of them is mostly padding.
+    narrow: Vec<f32>,
 }
 
 impl PackedMatrix {
@@ -79,7 +83,13 @@ impl PackedMatrix {
                 consumed(0..(size - 1) * stride + inner_extent);
             }
         }
-        Self { isa: context.isa(), rows, columns, data }
+        let mut narrow = Vec::new();
+        if columns <= kernels.lanes / 4 && rows >= 4 * kernels.lanes && columns <= FEW {
+            narrow.extend(
+                (0..columns).flat_map(|column| data[column..].iter().step_by(kernels.lanes)),
+            );
+        }
+        Self { isa: context.isa(), rows, columns, data, narrow }
     }
 
     /// The depth of the product.
@@ -94,7 +104,14 @@ impl PackedMatrix {
 
     /// The memory that the packed values take.
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.data)
+        size_of_val(&*self.data) + size_of_val(&*self.narrow)
+    }
+
+    /// The matrix with dense columns, if dot products are the faster way to multiply by it.
+    #[inline]
+    pub(crate) fn narrow(&self) -> Option<MatrixView<'_>> {
+        (!self.narrow.is_empty())
+            .then(|| MatrixView::row_major(&self.narrow, self.columns, self.rows).transposed())
     }
 
     #[inline]
@@ -191,7 +208,7 @@ impl Packing {
         columns: Range<usize>,
     ) {
         let panel = S::PANEL_VECTORS * S::LANES;
-        let band_rows = if self.column_stride == 1 { BAND_ROWS } else { 256 * BAND_ROWS };
+        let band_rows = if self.column_stride == 1 { BAND_ROWS } else { 512 * BAND_ROWS };
         for row in rows.clone().step_by(band_rows) {
             let height = band_rows.min(rows.end - row);
             for column in columns.clone().step_by(panel) {
@@ -204,6 +221,21 @@ impl Packing {
                     let source =
                         self.source.add(row * self.row_stride + column * self.column_stride);
                     let packed = self.packed.add(offset);
+                    if self.column_stride == 1 && self.packed_rows * self.columns >= TASK_ELEMENTS {
+                        // Both sides are read in short pieces, which the hardware does not foresee.
+                        for (row, at) in (0..height)
+                            .flat_map(|row| (0..panel).step_by(LINE).map(move |at| (row, at)))
+                        {
+                            prefetch_far(
+                                source
+                                    .wrapping_add(row * self.row_stride + 4 * LINE.max(panel) + at),
+                            );
+                            prefetch_far(
+                                packed
+                                    .wrapping_add(row * stride + 2 * panel * self.packed_rows + at),
+                            );
+                        }
+                    }
                     self.copy(s, source, [height, width], packed, stride);
                     if !self.scale.is_null() {
                         for row in 0..height {

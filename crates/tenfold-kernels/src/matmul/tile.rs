@@ -13,7 +13,7 @@ use crate::vector::{self, ActivationFn};
 
 pub(crate) const TILE_ROWS: usize = 6;
 /// The most rows for which two tiles fit in the registers.
-pub(crate) const TWIN_ROWS: usize = TILE_ROWS / 2;
+pub(crate) const TWIN_ROWS: usize = 2;
 /// Steps along the depth in one turn of the inner loop.
 const UNROLL: usize = 4;
 
@@ -204,9 +204,9 @@ fn strips<S: Simd>() -> &'static [[StripFn; TILE_ROWS]] {
 
 fn twin_strips<S: Simd>() -> &'static [StripFn; TWIN_ROWS] {
     if const { S::PANEL_VECTORS == 2 } {
-        &[twin_strip::<S, 1, 2>, twin_strip::<S, 2, 2>, twin_strip::<S, 3, 2>]
+        &[twin_strip::<S, 1, 2>, twin_strip::<S, 2, 2>]
     } else {
-        &[twin_strip::<S, 1, 4>, twin_strip::<S, 2, 4>, twin_strip::<S, 3, 4>]
+        &[twin_strip::<S, 1, 4>, twin_strip::<S, 2, 4>]
     }
 }
 

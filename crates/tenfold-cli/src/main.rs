@@ -6,8 +6,10 @@ mod failure;
 mod inputs;
 mod model_flags;
 mod numpy;
+mod opt;
 mod outputs;
 mod profile;
+mod program_file;
 
 use std::process::ExitCode;
 

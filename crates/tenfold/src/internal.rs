@@ -3,7 +3,11 @@
 use std::sync::LazyLock;
 
 pub use tenfold_cpu::StepTime;
-use tenfold_ir::Registry;
+use tenfold_hlo::interpreter::Interpreter;
+use tenfold_ir::func::Function;
+use tenfold_ir::{Module, Registry};
+
+use crate::backend::Engine;
 
 /// Every dialect and pass.
 pub fn registry() -> &'static Registry {
@@ -42,4 +46,27 @@ pub fn public(tensor: tenfold_tensor::Tensor) -> crate::Tensor {
 /// The type of an input or output.
 pub fn type_of(spec: &crate::TensorSpec) -> &tenfold_ir::Type {
     &spec.ty
+}
+
+/// Runs functions exactly as they are, with nothing folded, on one back end.
+pub struct Runner(Engine);
+
+impl Runner {
+    pub fn new(options: &crate::Options) -> Runner {
+        Runner(Engine::new(options))
+    }
+
+    pub fn is_reference(&self) -> bool {
+        matches!(self.0, Engine::Reference)
+    }
+
+    /// Runs a function that takes no arguments, for its effects.
+    pub fn run(&self, module: &Module, function: Function) -> tenfold_ir::Result<()> {
+        match &self.0 {
+            Engine::Reference => {
+                Interpreter::new(module).call(function, Default::default()).map(drop)
+            }
+            engine => engine.compile(module.clone(), function)?.run(&[]).map(drop),
+        }
+    }
 }

@@ -1,8 +1,10 @@
 //! The subcommands, one in each file.
 
 mod bench;
+mod check;
 mod convert;
 mod inspect;
+mod opt;
 mod run;
 
 use crate::failure::Result;
@@ -17,6 +19,10 @@ pub enum Command {
     Bench(bench::Bench),
     /// Write StableHLO as text, or as portable bytecode for a chosen version
     Convert(convert::Convert),
+    /// Read MLIR, run passes on it, and write it
+    Opt(opt::Opt),
+    /// Run StableHLO programs that check themselves
+    Check(check::Check),
 }
 
 impl Command {
@@ -24,6 +30,8 @@ impl Command {
         match self {
             Command::Run(command) => command.run(),
             Command::Inspect(command) => command.run(),
+            Command::Opt(command) => command.run(),
+            Command::Check(command) => command.run(),
             Command::Bench(command) => command.run(),
             Command::Convert(command) => command.run(),
         }

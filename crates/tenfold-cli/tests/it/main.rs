@@ -1,6 +1,9 @@
 //! Runs the `tenfold` program as a user does.
 
+mod check;
 mod input_files;
+mod opt;
+mod pass_files;
 mod program;
 mod reports;
 mod run;

@@ -21,3 +21,8 @@ pub fn read(path: &Path) -> Result<(Name, Buffer)> {
     let bytes = bytes.map_err(|cause| error!("cannot read {name}: {cause}"))?;
     Ok((name, bytes))
 }
+
+/// Whether `bytes` are bytecode or a JAX export, and so not text.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    tenfold_hlo::bytecode::is_bytecode(bytes) || tenfold_hlo::jax_export::is_export(bytes)
+}

@@ -28,6 +28,7 @@ pub mod chlo;
 mod custom_calls;
 pub mod expr;
 mod fold;
+mod foreign;
 pub mod interpreter;
 pub mod jax_export;
 pub mod ops;
@@ -39,6 +40,7 @@ mod syntax;
 mod typing;
 
 pub use expr::{Build, Expr};
+pub use foreign::make_runnable;
 pub use passes::{describe_op, inline_function, specialize, unsupported_ops};
 pub use rules::{decompose, is_elementwise};
 use tenfold_ir::Dialect;
@@ -62,5 +64,9 @@ pub static DIALECTS: &[&Dialect] = &[
         ..Dialect::named("interpreter")
     },
     &Dialect { families: &[ops::guard::OPS], passes: fold::PASSES, ..Dialect::named("tenfold") },
-    &Dialect { syntax: syntax::MHLO, ..Dialect::named("mhlo") },
+    &foreign::ARITH,
+    &foreign::MHLO,
+    &foreign::QUANT,
+    &foreign::SHAPE,
+    &foreign::TENSOR,
 ];

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 pub use tenfold_cpu::StepTime;
 use tenfold_hlo::interpreter::Interpreter;
 use tenfold_ir::func::Function;
-use tenfold_ir::{Module, Registry};
+use tenfold_ir::{Module, Name, Registry};
+use tenfold_tensor::Buffer;
 
 use crate::backend::Engine;
 
@@ -20,6 +21,11 @@ pub fn registry() -> &'static Registry {
 /// The verified module in a file of MLIR text, of bytecode or with a JAX export.
 pub fn read_mlir(path: &std::path::Path) -> tenfold_ir::Result<tenfold_ir::Module> {
     crate::formats::read_mlir(crate::formats::Source::open(path)?)
+}
+
+/// As [`read_mlir`], for the bytes of a file that errors call `name`.
+pub fn read_mlir_bytes(name: Name, bytes: Buffer) -> tenfold_ir::Result<Module> {
+    crate::formats::read_mlir(crate::formats::Source::File { name, bytes })
 }
 
 /// Runs `signature` once, and times each step of its plan.

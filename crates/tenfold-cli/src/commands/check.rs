@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tenfold::internal::{Runner, registry};
+use tenfold::internal::{Runner, read_mlir_bytes, registry};
 use tenfold_hlo::ops::RunParallel;
 use tenfold_ir::func::{FuncOp, Function};
 use tenfold_ir::text::{self, Source};
@@ -53,9 +53,16 @@ impl Checker {
     fn file(&mut self, path: &Path) -> tenfold_ir::Result<()> {
         let (name, bytes) = program_file::read(path)?;
         let before = self.passed + self.failed;
-        for part in Source::from_bytes(name.clone(), &bytes)?.split() {
-            for error in self.module(text::parse(&part, registry())) {
-                self.fail(part.quote(error.at(&Location::file(name.clone()))));
+        let file = Location::file(name.clone());
+        if program_file::is_binary(&bytes) {
+            for error in self.module(read_mlir_bytes(name.clone(), bytes)) {
+                self.fail(error.at(&file));
+            }
+        } else {
+            for part in Source::from_bytes(name.clone(), &bytes)?.split() {
+                for error in self.module(text::parse(&part, registry())) {
+                    self.fail(part.quote(error.at(&file)));
+                }
             }
         }
         ensure!(self.passed + self.failed > before, "{name} has no program to run");
@@ -94,7 +101,8 @@ impl Checker {
 }
 
 /// In each module, `main`, or else every public function that takes no arguments.
-fn programs(module: Module) -> tenfold_ir::Result<(Module, Vec<Function>)> {
+fn programs(mut module: Module) -> tenfold_ir::Result<(Module, Vec<Function>)> {
+    tenfold_hlo::make_runnable(&mut module)?;
     let mut programs = Vec::new();
     for scope in module.scopes() {
         let members = module.child_blocks(scope).flat_map(|block| module.ops(block));

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 
-use tenfold::internal::registry;
+use tenfold::internal::{read_mlir_bytes, registry};
 use tenfold_ir::text::Source;
 
 use crate::failure::{Failure, Result, tell};
@@ -30,7 +30,10 @@ impl Opt {
         let mut driver = Driver::new(&flags, registry(), &mut log)
             .map_err(|error| Failure::Usage(error.to_string()))?;
         let (name, bytes) = program_file::read(&flags.file)?;
-        let outcome = driver.run_text(&Source::from_bytes(name, &bytes)?);
+        let outcome = match program_file::is_binary(&bytes) {
+            true => driver.run_module(|| read_mlir_bytes(name, bytes)),
+            false => driver.run_text(&Source::from_bytes(name, &bytes)?),
+        };
         driver.report_timings();
         outcome.errors.iter().for_each(|error| tell("error", error));
         let written = match outcome.errors.is_empty() {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgAction, CommandFactory, Parser};
+use tenfold_hlo::bytecode::Version;
 
 /// Read MLIR, run passes on it, and write it
 #[derive(Parser)]
@@ -42,6 +43,14 @@ pub struct Flags {
     #[arg(long, value_name = "BOOL", default_value = "true", default_missing_value = "true")]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     pub verify_each: bool,
+
+    /// Write a portable StableHLO artifact, in place of text
+    #[arg(long, conflicts_with = "split_input_file")]
+    pub emit_bytecode: bool,
+
+    /// The oldest version of StableHLO that must read the artifact [default: the newest]
+    #[arg(long, value_name = "X.Y.Z", requires = "emit_bytecode")]
+    pub target_version: Option<Version>,
 
     /// Write every op in generic form
     #[arg(long)]

@@ -7,6 +7,7 @@ mod pipeline;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use tenfold_hlo::bytecode::{self, Version};
 use tenfold_ir::passes::Pipeline;
 use tenfold_ir::text::{self, PrintOptions, Source};
 use tenfold_ir::{Error, Module, Registry, Result};
@@ -70,8 +71,14 @@ impl<'a> Driver<'a> {
         outcome
     }
 
-    /// Transforms the module that `read` gives, and adds it to `output`.
-    pub fn transform(
+    /// Transforms the module that `read` gives.
+    pub fn run_module(&mut self, read: impl FnOnce() -> Result<Module>) -> Outcome {
+        let mut output = Vec::new();
+        let errors = Vec::from_iter(self.transform(read, &mut output).err());
+        Outcome { output, errors }
+    }
+
+    fn transform(
         &mut self,
         read: impl FnOnce() -> Result<Module>,
         output: &mut Vec<u8>,
@@ -81,7 +88,12 @@ impl<'a> Driver<'a> {
         self.spend("read and verify", start.elapsed());
         self.run_passes(&mut module)?;
         let start = Instant::now();
-        let written = text::print(&module, self.registry, self.print_options()).into_bytes();
+        let written = match self.flags.emit_bytecode {
+            true => {
+                bytecode::write(&module, self.flags.target_version.unwrap_or(Version::CURRENT))?
+            }
+            false => text::print(&module, self.registry, self.print_options()).into_bytes(),
+        };
         if output.is_empty() {
             *output = written;
         } else {

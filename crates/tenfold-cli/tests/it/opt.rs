@@ -70,3 +70,14 @@ fn an_expected_error_that_does_not_come_is_a_failure() {
         &["\"oops\" was not produced"],
     );
 }
+
+#[test]
+fn bytecode_is_written_on_request_and_recognised_by_content() {
+    let mut command = tenfold(&["opt", "--emit-bytecode", "--target-version=1.0.0"]);
+    let bytes = command.write_stdin(TWICE).assert().success().get_output().stdout.clone();
+    assert!(bytes.starts_with(b"ML\xefR"));
+    assert_eq!(
+        stdout(tenfold(&["opt"]).write_stdin(bytes)),
+        stdout(tenfold(&["opt"]).write_stdin(TWICE))
+    );
+}

@@ -41,6 +41,9 @@ impl Datum {
                 ty.storage() == Some(tensor.dtype())
                     && ty.is_compatible(&ty.with_shape(tensor.shape().into()))
             }
+            (Datum::Tensor(number), _) => {
+                number.rank() == 0 && ty.storage() == Some(number.dtype())
+            }
             (Datum::Tuple(items), TypeKind::Tuple(types)) => {
                 items.len() == types.len()
                     && items.iter().zip(types).all(|(item, ty)| item.fits(ty))

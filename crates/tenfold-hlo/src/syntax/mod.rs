@@ -11,6 +11,7 @@ use tenfold_ir::text::{Form, OpForms, Piece, Syntax};
 
 pub(crate) use attributes::modernize;
 
+pub(crate) use irregular::CONSTANT;
 use irregular::*;
 
 const INT: Form = Form::Int(DType::I64);

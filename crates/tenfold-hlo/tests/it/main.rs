@@ -1,1 +1,3 @@
+mod foreign;
 mod random_programs;
+mod syntax;

@@ -50,7 +50,9 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
         "only TensorFlow's formats have named tensors to feed or fetch"
     );
     let warnings = Vec::from_iter(newer_version(&bytes));
-    let module = Arc::new(module(name, &bytes)?);
+    let mut module = module(name, &bytes)?;
+    tenfold_hlo::make_runnable(&mut module)?;
+    let module = Arc::new(module);
     let is_entry =
         |function: &Function| module.is_public(function.0) && function.body(&module).is_some();
     let entry = |function: Function| {

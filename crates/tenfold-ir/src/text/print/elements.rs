@@ -10,7 +10,13 @@ const MOST_SPELLED_OUT: usize = 100;
 impl Printer<'_> {
     pub(super) fn elements(&mut self, elements: &Elements) {
         let (ty, data) = (elements.ty(), elements.stored());
-        if ty.shape().element_count() == 0 {
+        // A constant that is one number is written as that number.
+        if !ty.is_tensor() {
+            self.element(data, 0);
+            if data.dtype() == DType::Bool {
+                return;
+            }
+        } else if ty.shape().element_count() == 0 {
             self.write("dense<>");
         } else if is_uniform(data) {
             self.write("dense<");

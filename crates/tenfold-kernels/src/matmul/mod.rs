@@ -3,6 +3,7 @@
 mod batched;
 pub(crate) mod block;
 pub(crate) mod dot;
+pub(crate) mod microkernel;
 pub(crate) mod pack;
 pub(crate) mod tile;
 

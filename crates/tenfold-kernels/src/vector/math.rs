@@ -213,7 +213,9 @@ pub(crate) fn cos<S: Simd>(s: S, x: S::V) -> S::V {
 
 #[inline(always)]
 fn needs_long_reduction<S: Simd>(s: S, x: S::V) -> bool {
-    S::V::any(s.splat(100_000.0).less(s.abs(x)))
+    // NaN counts too: on Arm, LLVM joins two comparisons with a maximum, and a signalling NaN then
+    // hides the large value beside it.
+    S::V::any(s.splat(100_000.0).less(s.abs(x))) || S::V::any(x.unordered(x))
 }
 
 /// sin(x + `quarter_turns` π / 2).

@@ -5,7 +5,7 @@ use super::transform;
 use crate::Isa;
 use crate::isa::with_simd;
 use crate::matmul::block::tile_runs;
-use crate::matmul::tile::add_products;
+use crate::matmul::microkernel::add_products;
 use crate::scratch::LINE;
 use crate::simd::{Simd, prefetch, prefetch_far};
 

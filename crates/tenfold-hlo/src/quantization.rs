@@ -1,9 +1,11 @@
 //! What quantized tensors mean: an op on them dequantizes, computes and quantizes.
 
-use tenfold_ir::{DType, Elements, OpView, Quantized, Result, Scalar, Tensor, Type, Types, ensure};
+use tenfold_ir::{DType, Elements, OpView, Quantized, Result, Scalar, Tensor, Type, Types};
+use tenfold_ir::{TypeKind, ensure};
 use tenfold_tensor::row_major_strides;
 
 use crate::interpreter::{Data, Datum, Known, elements};
+use crate::rules::Style;
 
 /// Whether an operand or result of the op is quantized.
 pub(crate) fn is_involved(op: &OpView) -> bool {
@@ -23,15 +25,28 @@ fn all_types<'a>(op: &'a OpView) -> impl Iterator<Item = &'a Type> {
 
 /// Calls `evaluate` on the op with the numbers that its operands stand for, and quantizes what
 /// it gives.
-pub(crate) fn around(op: &OpView, evaluate: impl FnOnce(&OpView) -> Result<Data>) -> Result<Data> {
-    let declared: Types = op.declared.iter().map(expressed).collect();
+pub(crate) fn around(
+    op: &OpView,
+    style: Style,
+    evaluate: impl FnOnce(&OpView) -> Result<Data>,
+) -> Result<Data> {
+    let is_exact = style == Style::Product && all_types(op).all(|ty| ty.quantized().is_some());
+    let working = |ty: &Type| match ty.quantized().filter(|_| is_exact) {
+        Some(quantized) => {
+            let wide = Quantized { expressed: DType::F64, ..quantized.clone() };
+            ty.with_element(Type::new(TypeKind::Quantized(wide)))
+        }
+        None => ty.clone(),
+    };
+    let declared: Types = op.declared.iter().map(|ty| expressed(&working(ty))).collect();
     let mut view = OpView { declared: &declared, ..op.clone() };
     for operand in view.operands.iter_mut().filter(|operand| operand.ty.quantized().is_some()) {
-        let real = Elements::from(dequantize(&operand.data()?, &operand.ty)?);
+        let real = Elements::from(dequantize(&operand.data()?, &working(&operand.ty))?);
         operand.ty = real.ty().clone();
         operand.constant = Some(real);
     }
-    let stored = |(result, ty): (Datum, &Type)| Ok(quantize(&result.into_tensor()?, ty)?.into());
+    let stored =
+        |(result, ty): (Datum, &Type)| Ok(quantize(&result.into_tensor()?, &working(ty))?.into());
     evaluate(&view)?.into_iter().zip(op.declared).map(stored).collect()
 }
 

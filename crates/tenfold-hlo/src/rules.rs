@@ -27,6 +27,8 @@ pub(crate) enum Style {
     /// Any other computation on numbers. Like an elementwise one, it never sees quantized types:
     /// its operands are dequantized and its results quantized.
     Numeric,
+    /// A numeric op that sums products. On quantized operands alone it is as exact as integers.
+    Product,
     /// It only copies elements, so quantized ones that keep their meaning stay as they are.
     Movement,
     /// It sees every value as it is stored.

@@ -16,7 +16,7 @@ pub(crate) struct Run<'a> {
     /// `None` while an op that is being built is folded.
     pub(super) op: Option<Op>,
     pub view: &'a OpView<'a>,
-    /// All operands, for ops that also take tokens or tuples. Such ops are never folded.
+    /// All operands, for ops that also take tokens or tuples.
     pub operands: &'a [Datum],
     pub(super) lookup: Lookup<'a>,
 }

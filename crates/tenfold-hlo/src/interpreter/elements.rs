@@ -30,7 +30,8 @@ macro_rules! common_types {
         fn load_common(dtype: DType, bytes: &[u8], into: &mut Vec<Self>) -> bool {
             match dtype {
                 $(DType::$dtype => {
-                    into.extend(bytes.as_chunks().0.iter().map(|&x| <$rust>::from_le_bytes(x) as Self))
+                    let elements = bytes.as_chunks().0.iter();
+                    into.extend(elements.map(|&x| <$rust>::from_le_bytes(x) as Self))
                 })*
                 _ => return false,
             }

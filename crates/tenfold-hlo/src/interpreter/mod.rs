@@ -20,6 +20,7 @@ pub use datum::{Data, Datum};
 use rustc_hash::FxHashMap;
 use schedule::Schedule;
 pub use schedule::captured_values;
+use smallvec::SmallVec;
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{Block, Context, Elements, MAX_DEPTH, Module, Op, OpView, Result, Symbol};
 use tenfold_ir::{SymbolTable, Tensor, Types, Value, builtin, ensure, error};
@@ -76,14 +77,10 @@ impl<'m> Interpreter<'m> {
     }
 
     /// Runs an op that need not exist, whose operands are all constant.
-    pub(crate) fn evaluate_constants(&self, op: &OpView) -> Result<Data> {
-        self.evaluate_view(&Run {
-            interpreter: self,
-            op: None,
-            view: op,
-            operands: &[],
-            lookup: &|_| None,
-        })
+    pub(crate) fn evaluate_constants(&self, view: &OpView) -> Result<Data> {
+        let operands = view.operands.iter().map(|operand| Ok(operand.data()?.into()));
+        let operands = &operands.collect::<Result<SmallVec<[Datum; 3]>>>()?;
+        self.evaluate_view(&Run { interpreter: self, op: None, view, operands, lookup: &|_| None })
     }
 
     fn checked_body(&self, function: Function, arguments: &[Datum]) -> Result<Block> {
@@ -179,11 +176,14 @@ impl<'m> Interpreter<'m> {
             // These pass on the errors of other ops, which are complete.
             Style::Raw => return (semantics.evaluate)(view, run),
             Style::Movement => !quantization::is_uniform(view),
-            Style::Elementwise | Style::Numeric => quantization::is_involved(view),
+            Style::Elementwise | Style::Numeric | Style::Product => quantization::is_involved(view),
         };
         let evaluate = |view: &OpView| (semantics.evaluate)(view, &Run { view, ..*run });
-        let results =
-            if dequantizes { quantization::around(view, evaluate) } else { evaluate(view) };
+        let results = if dequantizes {
+            quantization::around(view, semantics.style, evaluate)
+        } else {
+            evaluate(view)
+        };
         results.map_err(|error| view.blame(error.about("failed:")))
     }
 }

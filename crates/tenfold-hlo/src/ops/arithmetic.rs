@@ -102,9 +102,11 @@ elementwise! {
 /// integer that it saturates to.
 fn without_limit(operands: [&Operand; 2], limit: f64) -> Option<Value> {
     let dtype = operands[0].ty.dtype().filter(|&dtype| dtype != DType::Bool);
-    repeated(operands).or_else(|| without_neutral(operands, Scalar::Float(limit).convert(dtype?)).filter(|_| {
-        dtype.and_then(DType::float_format).is_none_or(|format| format.has_infinity())
-    }))
+    repeated(operands).or_else(|| {
+        without_neutral(operands, Scalar::Float(limit).convert(dtype?)).filter(|_| {
+            dtype.and_then(DType::float_format).is_none_or(|format| format.has_infinity())
+        })
+    })
 }
 
 fn is_float(operand: &Operand) -> bool {
@@ -118,7 +120,8 @@ pub(crate) fn maximum(a: f64, b: f64) -> f64 {
 
 /// Each product is rounded to the parts' own type, as hardware does.
 fn multiply(a: Complex64, b: Complex64, dtype: DType) -> Complex64 {
-    let times = |x: f64, y: f64| if dtype == DType::C64 { f64::from((x * y) as f32) } else { x * y };
+    let times =
+        |x: f64, y: f64| if dtype == DType::C64 { f64::from((x * y) as f32) } else { x * y };
     Complex64::new(times(a.re, b.re) - times(a.im, b.im), times(a.re, b.im) + times(a.im, b.re))
 }
 

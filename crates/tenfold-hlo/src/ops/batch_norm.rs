@@ -10,7 +10,8 @@ family![BatchNormInference, BatchNormTraining, BatchNormGrad];
 /// Checks that each of `vectors` has an entry for each feature, and gives the type of such.
 fn per_feature(operand: &Operand, axis: usize, vectors: &[&Operand]) -> Result<Type> {
     typing::expect_axes("feature_index", &[axis], typing::dims(operand)?.len())?;
-    let (ty, found) = (typing::pick_axes(&operand.ty, &[axis]), typing::same_shape(vectors.iter().copied())?);
+    let (ty, found) =
+        (typing::pick_axes(&operand.ty, &[axis]), typing::same_shape(vectors.iter().copied())?);
     ensure!(
         found.shape().is_compatible(ty.shape()),
         "needs vectors of shape {} for its features, but got {}",
@@ -21,7 +22,11 @@ fn per_feature(operand: &Operand, axis: usize, vectors: &[&Operand]) -> Result<T
 }
 
 fn with_declared_scales<const N: usize>(types: [Type; N], declared: &[Type]) -> Result<Types> {
-    Ok(types.into_iter().enumerate().map(|(index, ty)| typing::requantized(ty, declared.get(index))).collect())
+    Ok(types
+        .into_iter()
+        .enumerate()
+        .map(|(index, ty)| typing::requantized(ty, declared.get(index)))
+        .collect())
 }
 
 /// A tensor with an axis of features.
@@ -62,7 +67,11 @@ op! {
 
 impl Rules for BatchNormInference {
     fn infer(&self) -> Result<Types> {
-        per_feature(&self.operand, self.feature_index, &[&self.scale, &self.offset, &self.mean, &self.variance])?;
+        per_feature(
+            &self.operand,
+            self.feature_index,
+            &[&self.scale, &self.offset, &self.mean, &self.variance],
+        )?;
         one(typing::requantized(self.operand.ty.clone(), self.declared.first()))
     }
 
@@ -76,7 +85,8 @@ impl Rules for BatchNormInference {
 
 op! {
     /// Normalises each feature by its own mean and variance, then scales and shifts it.
-    Pure "stablehlo.batch_norm_training" BatchNormTraining(operand: (T & Float), scale: T, offset: T)
+    Pure "stablehlo.batch_norm_training"
+        BatchNormTraining(operand: (T & Float), scale: T, offset: T)
         { epsilon: f32, feature_index: usize } -> output, batch_mean, batch_var
 }
 
@@ -105,7 +115,11 @@ op! {
 
 impl Rules for BatchNormGrad {
     fn infer(&self) -> Result<Types> {
-        let vector = per_feature(&self.operand, self.feature_index, &[&self.scale, &self.mean, &self.variance])?;
+        let vector = per_feature(
+            &self.operand,
+            self.feature_index,
+            &[&self.scale, &self.mean, &self.variance],
+        )?;
         let whole = typing::same_shape([&self.operand, &self.grad_output])?;
         with_declared_scales([whole, vector.clone(), vector], &self.declared)
     }

@@ -5,7 +5,14 @@ use tenfold_ir::{DType, family};
 use super::formula::{elementwise, is_all, repeated, without_neutral};
 
 family![
-    And, Or, Xor, Not, ShiftLeft, ShiftRightArithmetic, ShiftRightLogical, Popcnt,
+    And,
+    Or,
+    Xor,
+    Not,
+    ShiftLeft,
+    ShiftRightArithmetic,
+    ShiftRightLogical,
+    Popcnt,
     CountLeadingZeros,
 ];
 
@@ -16,7 +23,8 @@ elementwise! {
         simplify: |operands, _| {
             let all_ones = if operands[0].ty.dtype()? == DType::Bool { 1 } else { -1 };
             let zero = operands.iter().find(|operand| is_all(operand, 0));
-            repeated(operands).or(without_neutral(operands, all_ones)).or(zero.map(|zero| zero.value))
+            let zero = zero.map(|zero| zero.value);
+            repeated(operands).or(without_neutral(operands, all_ones)).or(zero)
         },
     }
 

@@ -24,7 +24,8 @@ impl Rules for Composite {
     const STYLE: Style = Style::Raw;
 
     fn infer(&self) -> Result<Types> {
-        let is_qualified = self.name.split_once('.').is_some_and(|(a, b)| !a.is_empty() && !b.is_empty());
+        let is_qualified =
+            self.name.split_once('.').is_some_and(|(a, b)| !a.is_empty() && !b.is_empty());
         ensure!(is_qualified, "needs a name such as \"namespace.op\", but got {:?}", self.name);
         Ok(self.declared.all())
     }
@@ -35,7 +36,10 @@ impl Rules for Composite {
         let (given, taken) = (typing::types(&self.inputs), function.argument_types(module));
         ensure!(given == taken, "has the operand types {given:?}, but @{name} takes {taken:?}");
         let (declared, returned) = (&self.declared[..], function.result_types(module));
-        ensure!(declared == returned, "has the result types {declared:?}, but @{name} returns {returned:?}");
+        ensure!(
+            declared == returned,
+            "has the result types {declared:?}, but @{name} returns {returned:?}"
+        );
         Ok(())
     }
 
@@ -45,7 +49,8 @@ impl Rules for Composite {
 
     fn decompose(&self, b: &Builder) -> Result<Option<Values>> {
         let operands: Values = self.inputs.iter().map(|input| input.value).collect();
-        let call = NewOp::new::<func::Call>(&operands).attribute("callee", self.decomposition.clone());
+        let call =
+            NewOp::new::<func::Call>(&operands).attribute("callee", self.decomposition.clone());
         b.build(NewOp { declared: self.declared.all(), ..call }).map(Some)
     }
 }
@@ -69,7 +74,10 @@ impl Rules for CustomCall {
 
     fn infer(&self) -> Result<Types> {
         let (operands, results) = (&self.operand_layouts, &self.result_layouts);
-        ensure!(operands.is_some() == results.is_some(), "needs layouts for both operands and results, or for neither");
+        ensure!(
+            operands.is_some() == results.is_some(),
+            "needs layouts for both operands and results, or for neither"
+        );
         Ok(self.declared.all())
     }
 

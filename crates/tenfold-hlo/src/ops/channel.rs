@@ -1,6 +1,8 @@
 //! Ops with which one process finds its place, and talks to the host or to another process.
 
-use tenfold_ir::{Attribute, DType, DeclaredTypes, Name, Operand, Result, Tensor, Type, TypeKind, Types};
+use tenfold_ir::{
+    Attribute, DType, DeclaredTypes, Name, Operand, Result, Tensor, Type, TypeKind, Types,
+};
 use tenfold_ir::{bail, ensure, family, smallvec};
 
 use crate::attributes::{ChannelHandle, Pairs};
@@ -40,7 +42,11 @@ id_rules!(ReplicaId replica, PartitionId partition);
 /// The types of the tensors that an op receives; a token must follow them.
 fn received_types(declared: &DeclaredTypes) -> Result<&[Type]> {
     match declared.split_last() {
-        Some((last, rest)) if *last.kind() == TypeKind::Token && rest.iter().all(Type::is_tensor) => Ok(rest),
+        Some((last, rest))
+            if *last.kind() == TypeKind::Token && rest.iter().all(Type::is_tensor) =>
+        {
+            Ok(rest)
+        }
         _ => bail!("needs tensors and then a token as results, but got {:?}", &declared[..]),
     }
 }
@@ -69,7 +75,8 @@ impl Rules for Infeed {
 
 op! {
     /// Hands tensors to the host, which drops them.
-    Effectful "stablehlo.outfeed" Outfeed(inputs: [Tensor], token: Token) { outfeed_config: Option<Name> } -> result
+    Effectful "stablehlo.outfeed" Outfeed(inputs: [Tensor], token: Token)
+        { outfeed_config: Option<Name> } -> result
 }
 
 impl Rules for Outfeed {
@@ -89,8 +96,12 @@ const TO_HOST: i64 = 2;
 const FROM_HOST: i64 = 3;
 
 fn expect_channel(channel: &ChannelHandle, is_host_transfer: bool, host_kind: i64) -> Result<()> {
-    let (expected, found) = (if is_host_transfer { host_kind } else { BETWEEN_DEVICES }, channel.kind);
-    ensure!(found == expected, "needs a channel of type {expected} when 'is_host_transfer' is {is_host_transfer}, but got {found}");
+    let (expected, found) =
+        (if is_host_transfer { host_kind } else { BETWEEN_DEVICES }, channel.kind);
+    ensure!(
+        found == expected,
+        "needs a channel of type {expected} for this kind of transfer, but got {found}"
+    );
     Ok(())
 }
 
@@ -114,7 +125,10 @@ impl Rules for Send {
     fn evaluate(&self, run: &Run) -> Result<Data> {
         let (process, channel) = (run.process(), self.channel_handle.handle);
         let route = match self.source_target_pairs.as_ref().filter(|pairs| !pairs.0.is_empty()) {
-            Some(pairs) => process.partners(Ids::Processes, pairs)?.1.map(|target| Route::Channel(channel, Some(target))),
+            Some(pairs) => process
+                .partners(Ids::Processes, pairs)?
+                .1
+                .map(|target| Route::Channel(channel, Some(target))),
             None => Some(Route::Channel(channel, None)),
         };
         if let Some(route) = route {
@@ -147,7 +161,9 @@ impl Rules for Recv {
         if let Some(pairs) = pairs
             && process.partners(Ids::Processes, pairs)?.0.is_none()
         {
-            let zeros = |ty: &Type| Ok(Tensor::full(ty.storage().unwrap_or(DType::String), &ty.static_dims()?, 0)?);
+            let zeros = |ty: &Type| {
+                Ok(Tensor::full(ty.storage().unwrap_or(DType::String), &ty.static_dims()?, 0)?)
+            };
             return with_token(types.iter().map(zeros).collect::<Result<Vec<_>>>()?);
         }
         let route = Route::Channel(self.channel_handle.handle, pairs.map(|_| process.index()));
@@ -164,7 +180,12 @@ impl Rules for AsyncStart {
     const STYLE: Style = Style::Raw;
 
     fn infer(&self) -> Result<Types> {
-        typing::expect_body("body", &self.body, &typing::types(&self.operands), &self.body.results)?;
+        typing::expect_body(
+            "body",
+            &self.body,
+            &typing::types(&self.operands),
+            &self.body.results,
+        )?;
         Ok(self.body.results.iter().map(future_of).collect())
     }
 

@@ -1,7 +1,11 @@
 //! Ops that every process of a group runs together.
 
-use tenfold_ir::{Body, Dim, NewOp, Operand, Result, Tensor, Type, Types, Values, bail, ensure, family};
+use tenfold_ir::{
+    Attribute, Body, Builder, Dim, NewOp, Operand, Result, Shape, Tensor, Type, Types,
+};
+use tenfold_ir::{Values, ensure, error, family};
 
+use super::groups::{Groups, expect_distinct, replicas_or_partitions};
 use crate::attributes::{ChannelHandle, Pairs, Rows};
 use crate::interpreter::grid::{Ids, Route};
 use crate::interpreter::{Data, Known, Run, body, movement, single};
@@ -9,76 +13,23 @@ use crate::rules::{Rules, Style, one, op};
 use crate::{Build, typing};
 
 family![
-    AllGather, AllReduce, ReduceScatter, AllToAll, CollectiveBroadcast, CollectivePermute,
-    CollectiveReduce, CrossReplicaSum,
+    AllGather,
+    AllReduce,
+    ReduceScatter,
+    AllToAll,
+    CollectiveBroadcast,
+    CollectivePermute,
+    CollectiveReduce,
+    CrossReplicaSum,
 ];
 
-/// The groups of an op, and what their numbers mean.
-struct Groups<'a>(&'a Rows, Ids);
-
-fn has_channel(channel: &Option<ChannelHandle>) -> bool {
-    channel.as_ref().is_some_and(|channel| channel.handle > 0)
-}
-
-/// A channel turns groups of replicas into groups of partitions.
-fn replicas_or_partitions(channel: &Option<ChannelHandle>) -> Ids {
-    if has_channel(channel) { Ids::Partitions } else { Ids::Replicas }
-}
-
-impl<'a> Groups<'a> {
-    /// A channel makes the groups span partitions.
-    fn spanning(rows: &'a Rows, channel: &Option<ChannelHandle>, global: &Option<tenfold_ir::Attribute>) -> Result<Groups<'a>> {
-        Ok(Groups(rows, match (has_channel(channel), global.is_some()) {
-            (false, false) => Ids::Replicas,
-            (true, false) => Ids::ReplicasOfAllPartitions,
-            (true, true) => Ids::Processes,
-            (false, true) => bail!("needs a channel for 'use_global_device_ids'"),
-        }))
-    }
-
-    /// Checks the groups, and gives their size if it does not depend on the grid.
-    fn verify(&self) -> Result<Dim> {
-        expect_distinct("replica_groups", self.0.0.iter().flatten().copied().filter(|&id| id != -1))?;
-        let first = self.0.0.first().filter(|_| self.1 != Ids::ReplicasOfAllPartitions);
-        Ok(first.filter(|_| !self.0.0.iter().flatten().any(|&id| id == -1)).map(Vec::len).into())
-    }
-
-    /// Shares each of `tensors` with this process's group. Gives this process's place in the
-    /// group, and for each tensor those of all members.
-    fn exchange(&self, run: &Run, tensors: Vec<Tensor>) -> Result<(usize, Vec<Vec<Tensor>>)> {
-        let shared = self.exchange_if_member(run, tensors)?;
-        shared.ok_or_else(|| tenfold_ir::error!("process {} is in none of the groups {:?}", run.process(), self.0.0))
-    }
-
-    #[allow(clippy::type_complexity)]
-    fn exchange_if_member(&self, run: &Run, tensors: Vec<Tensor>) -> Result<Option<(usize, Vec<Vec<Tensor>>)>> {
-        let process = run.process();
-        let Some(group) = process.group(self.1, &self.0.0)? else { return Ok(None) };
-        group.iter().for_each(|&member| process.send(Route::Between(process.index(), member), tensors.clone()));
-        let mut shared = vec![Vec::new(); tensors.len()];
-        for &member in &group {
-            let received = process.receive(Route::Between(member, process.index()), &types_of(&tensors))?;
-            shared.iter_mut().zip(received).for_each(|(all, tensor)| all.push(tensor));
-        }
-        Ok(group.iter().position(|&member| member == process.index()).map(|place| (place, shared)))
-    }
-}
-
-fn types_of(tensors: &[Tensor]) -> Vec<Type> {
-    tensors.iter().map(Type::of).collect()
-}
-
-fn expect_distinct(name: &str, ids: impl Iterator<Item = i64>) -> Result<()> {
-    let mut seen = rustc_hash::FxHashSet::default();
-    for id in ids {
-        ensure!(id >= 0, "has the negative id {id} in '{name}'");
-        ensure!(seen.insert(id), "has the id {id} twice in '{name}'");
-    }
-    Ok(())
-}
-
 /// The operand's type with one size changed.
-fn resized(ty: &Type, name: &str, axis: usize, size: impl FnOnce(Dim) -> Result<Dim>) -> Result<Type> {
+fn resized(
+    ty: &Type,
+    name: &str,
+    axis: usize,
+    size: impl FnOnce(Dim) -> Result<Dim>,
+) -> Result<Type> {
     let mut dims = typing::type_dims(ty)?.to_vec();
     typing::expect_axes(name, &[axis], dims.len())?;
     dims[axis] = size(dims[axis])?;
@@ -87,7 +38,10 @@ fn resized(ty: &Type, name: &str, axis: usize, size: impl FnOnce(Dim) -> Result<
 
 fn divided(size: Dim, parts: Dim) -> Result<Dim> {
     let Some((size, parts)) = size.get().zip(parts.get()) else { return Ok(Dim::UNKNOWN) };
-    ensure!(parts > 0 && size % parts == 0, "cannot split an axis of size {size} into {parts} parts");
+    ensure!(
+        parts > 0 && size % parts == 0,
+        "cannot split an axis of size {size} into {parts} parts"
+    );
     Ok((size / parts).into())
 }
 
@@ -101,19 +55,29 @@ fn part(tensor: &Tensor, axis: usize, index: usize, count: usize) -> Result<Tens
 
 fn reduced_types(operands: &[Operand], computation: &Body) -> Result<Types> {
     let reduced = |operand: &Operand| {
-        let elements = typing::combined_elements("computation", computation, std::slice::from_ref(operand))?;
+        let elements =
+            typing::combined_elements("computation", computation, std::slice::from_ref(operand))?;
         Ok(operand.ty.with_element(elements[0].clone()))
     };
     operands.iter().map(reduced).collect()
 }
 
 /// This process's place in its group, the group's size, and each operand combined over the group.
-fn reduce(run: &Run, groups: &Groups, operands: &[Operand], computation: &Body) -> Result<(usize, usize, Vec<Tensor>)> {
-    let promoted = |operand| Ok(body::promoted(std::slice::from_ref(operand), computation)?.remove(0));
-    let (place, shared) = groups.exchange(run, operands.iter().map(promoted).collect::<Result<_>>()?)?;
+fn reduce(
+    run: &Run,
+    groups: &Groups,
+    operands: &[Operand],
+    computation: &Body,
+) -> Result<(usize, usize, Vec<Tensor>)> {
+    let promoted =
+        |operand| Ok(body::promoted(std::slice::from_ref(operand), computation)?.remove(0));
+    let (place, shared) =
+        groups.exchange(run, operands.iter().map(promoted).collect::<Result<_>>()?)?;
     let combine = |total: Tensor, next: &Tensor| {
         let mut pairs = (0..total.len()).zip(0..);
-        body::accumulate(run, computation, &[total], std::slice::from_ref(next), &mut pairs)?.remove(0).into_tensor()
+        body::accumulate(run, computation, &[total], std::slice::from_ref(next), &mut pairs)?
+            .remove(0)
+            .into_tensor()
     };
     let totals = shared.iter().map(|all| all[1..].iter().try_fold(all[0].clone(), combine));
     Ok((place, shared.first().map_or(1, Vec::len), totals.collect::<Result<_>>()?))
@@ -129,7 +93,7 @@ op! {
         all_gather_dim: usize,
         replica_groups: Rows,
         channel_handle: Option<ChannelHandle>,
-        use_global_device_ids: Option<tenfold_ir::Attribute>,
+        use_global_device_ids: Option<Attribute>,
     } -> [results]
 }
 
@@ -138,7 +102,7 @@ op! {
     Effectful "stablehlo.all_reduce" AllReduce(operands: [Tensor]) {
         replica_groups: Rows,
         channel_handle: Option<ChannelHandle>,
-        use_global_device_ids: Option<tenfold_ir::Attribute>,
+        use_global_device_ids: Option<Attribute>,
     } regions(computation) -> [results]
 }
 
@@ -148,16 +112,17 @@ op! {
         scatter_dimension: usize,
         replica_groups: Rows,
         channel_handle: Option<ChannelHandle>,
-        use_global_device_ids: Option<tenfold_ir::Attribute>,
+        use_global_device_ids: Option<Attribute>,
     } regions(computation) -> result
 }
 
 op! {
-    /// An `all_reduce` for the first process of each group; the others get zeros.
+    /// An `all_reduce` for each group's root, as in `collective_broadcast`; the others get zeros.
     Effectful "stablehlo.collective_reduce" CollectiveReduce(operands: [Tensor]) {
+        has_dynamic_root: Option<Attribute>,
         replica_groups: Rows,
         channel_handle: Option<ChannelHandle>,
-        use_global_device_ids: Option<tenfold_ir::Attribute>,
+        use_global_device_ids: Option<Attribute>,
     } regions(computation) -> [results]
 }
 
@@ -172,13 +137,17 @@ impl Rules for AllGather {
 
     fn infer(&self) -> Result<Types> {
         let count = groups!(self).verify()?;
-        let gathered = |x: &Operand| resized(&x.ty, "all_gather_dim", self.all_gather_dim, |size| Ok(size * count));
+        let gathered = |x: &Operand| {
+            resized(&x.ty, "all_gather_dim", self.all_gather_dim, |size| Ok(size * count))
+        };
         self.operands.iter().map(gathered).collect()
     }
 
     fn evaluate(&self, run: &Run) -> Result<Data> {
         let (_, shared) = groups!(self).exchange(run, self.operands.data()?)?;
-        shared.iter().map(|all| Ok(movement::concatenate(all, self.all_gather_dim)?.into())).collect()
+        let joined =
+            shared.iter().map(|all| Ok(movement::concatenate(all, self.all_gather_dim)?.into()));
+        run.checked(joined.collect::<Result<_>>()?)
     }
 }
 
@@ -202,12 +171,15 @@ impl Rules for ReduceScatter {
     fn infer(&self) -> Result<Types> {
         let count = groups!(self).verify()?;
         let whole = reduced_types(std::slice::from_ref(&self.operand), &self.computation)?;
-        one(resized(&whole[0], "scatter_dimension", self.scatter_dimension, |size| divided(size, count))?)
+        one(resized(&whole[0], "scatter_dimension", self.scatter_dimension, |size| {
+            divided(size, count)
+        })?)
     }
 
     fn evaluate(&self, run: &Run) -> Result<Data> {
-        let (place, count, totals) = reduce(run, &groups!(self), std::slice::from_ref(&self.operand), &self.computation)?;
-        single(part(&totals[0], self.scatter_dimension, place, count)?)
+        let (place, count, totals) =
+            reduce(run, &groups!(self), std::slice::from_ref(&self.operand), &self.computation)?;
+        run.checked(single(part(&totals[0], self.scatter_dimension, place, count)?)?)
     }
 }
 
@@ -216,12 +188,16 @@ impl Rules for CollectiveReduce {
 
     fn infer(&self) -> Result<Types> {
         groups!(self).verify()?;
-        reduced_types(&self.operands, &self.computation)
+        reduced_types(split_roots(&self.operands, &self.has_dynamic_root)?.0, &self.computation)
     }
 
     fn evaluate(&self, run: &Run) -> Result<Data> {
-        let (place, _, totals) = reduce(run, &groups!(self), &self.operands, &self.computation)?;
-        totals.into_iter().map(|total| Ok(if place == 0 { total } else { zeros_like(&total)? }.into())).collect()
+        let (data, roots) = split_roots(&self.operands, &self.has_dynamic_root)?;
+        let (place, size, totals) = reduce(run, &groups!(self), data, &self.computation)?;
+        let for_root = |(index, total)| {
+            Ok(if place == root(roots, index, size)? { total } else { zeros_like(&total)? }.into())
+        };
+        totals.into_iter().enumerate().map(for_root).collect()
     }
 }
 
@@ -240,10 +216,13 @@ impl Rules for AllToAll {
     const STYLE: Style = Style::Raw;
 
     fn infer(&self) -> Result<Types> {
-        let (count, size) = (self.split_count, Groups(&self.replica_groups, Ids::Replicas).verify()?);
+        let (count, size) =
+            (self.split_count, Groups(&self.replica_groups, Ids::Replicas).verify()?);
         ensure!(size.is_compatible(count), "has a 'split_count' of {count} for groups of {size}");
         let exchanged = |operand: &Operand| {
-            let part = resized(&operand.ty, "split_dimension", self.split_dimension, |size| divided(size, count.into()))?;
+            let part = resized(&operand.ty, "split_dimension", self.split_dimension, |size| {
+                divided(size, count.into())
+            })?;
             resized(&part, "concat_dimension", self.concat_dimension, |size| Ok(size * count))
         };
         self.operands.iter().map(exchanged).collect()
@@ -253,17 +232,48 @@ impl Rules for AllToAll {
         let groups = Groups(&self.replica_groups, replicas_or_partitions(&self.channel_handle));
         let (place, shared) = groups.exchange(run, self.operands.data()?)?;
         let join = |all: &Vec<Tensor>| {
-            let parts = all.iter().map(|tensor| part(tensor, self.split_dimension, place, all.len()));
-            Ok(movement::concatenate(&parts.collect::<Result<Vec<_>>>()?, self.concat_dimension)?.into())
+            let parts =
+                all.iter().map(|tensor| part(tensor, self.split_dimension, place, all.len()));
+            Ok(movement::concatenate(&parts.collect::<Result<Vec<_>>>()?, self.concat_dimension)?
+                .into())
         };
-        shared.iter().map(join).collect()
+        run.checked(shared.iter().map(join).collect::<Result<_>>()?)
     }
 }
 
 op! {
-    /// The operands of the group's first process; zeros for a process in no group.
-    Effectful "stablehlo.collective_broadcast" CollectiveBroadcast(operands: [Tensor])
-        { replica_groups: Rows, channel_handle: Option<ChannelHandle> } -> [results]
+    /// The operands of the group's root; zeros for a process in no group. The root is the first
+    /// member, or with `has_dynamic_root` the last operand has each other operand's root.
+    Effectful "stablehlo.collective_broadcast" CollectiveBroadcast(operands: [Tensor]) {
+        replica_groups: Rows,
+        channel_handle: Option<ChannelHandle>,
+        has_dynamic_root: Option<Attribute>,
+    } -> [results]
+}
+
+/// The operands that hold data, and the one that holds their roots, if there is one.
+fn split_roots<'a>(
+    operands: &'a [Operand],
+    has_dynamic_root: &Option<Attribute>,
+) -> Result<(&'a [Operand], Option<&'a Operand>)> {
+    if has_dynamic_root.is_none() {
+        return Ok((operands, None));
+    }
+    let (roots, data) = operands.split_last().ok_or_else(|| error!("needs an operand of roots"))?;
+    let expected = Type::ranked(&[data.len()], tenfold_ir::DType::I32);
+    ensure!(
+        roots.ty.is_compatible(&expected),
+        "needs its roots as a {expected}, but got {}",
+        roots.ty
+    );
+    Ok((data, Some(roots)))
+}
+
+/// The place in a group of `size` of the root for operand `index`.
+fn root(roots: Option<&Operand>, index: usize, size: usize) -> Result<usize> {
+    let root = roots.map_or(Ok(0), |roots| roots.data().map(|roots| roots.at(index).to_i128()))?;
+    let place = usize::try_from(root).ok().filter(|&place| place < size);
+    place.ok_or_else(|| error!("a group of {size} processes has no root {root}"))
 }
 
 impl Rules for CollectiveBroadcast {
@@ -271,15 +281,19 @@ impl Rules for CollectiveBroadcast {
 
     fn infer(&self) -> Result<Types> {
         Groups(&self.replica_groups, Ids::Replicas).verify()?;
-        Ok(typing::types(&self.operands).into())
+        Ok(typing::types(split_roots(&self.operands, &self.has_dynamic_root)?.0).into())
     }
 
     fn evaluate(&self, run: &Run) -> Result<Data> {
         let groups = Groups(&self.replica_groups, replicas_or_partitions(&self.channel_handle));
-        match groups.exchange_if_member(run, self.operands.data()?)? {
-            Some((_, shared)) => Ok(shared.iter().map(|all| all[0].clone().into()).collect()),
-            None => self.operands.iter().map(|operand| Ok(zeros_like(&operand.data()?)?.into())).collect(),
-        }
+        let (data, roots) = split_roots(&self.operands, &self.has_dynamic_root)?;
+        let Some((_, shared)) = groups.exchange_if_member(run, data.data()?)? else {
+            return data.iter().map(|operand| Ok(zeros_like(&operand.data()?)?.into())).collect();
+        };
+        let of_root = |(index, all): (usize, &Vec<Tensor>)| {
+            Ok(all[root(roots, index, all.len())?].clone().into())
+        };
+        shared.iter().enumerate().map(of_root).collect()
     }
 }
 
@@ -300,12 +314,15 @@ impl Rules for CollectivePermute {
 
     fn evaluate(&self, run: &Run) -> Result<Data> {
         let (process, operand) = (run.process(), self.operand.data()?);
-        let (source, target) = process.partners(replicas_or_partitions(&self.channel_handle), &self.source_target_pairs)?;
+        let (source, target) = process
+            .partners(replicas_or_partitions(&self.channel_handle), &self.source_target_pairs)?;
         if let Some(target) = target {
             process.send(Route::Between(process.index(), target), vec![operand.clone()]);
         }
         single(match source {
-            Some(source) => process.receive(Route::Between(source, process.index()), &[Type::of(&operand)])?.remove(0),
+            Some(source) => process
+                .receive(Route::Between(source, process.index()), &[Type::of(&operand)])?
+                .remove(0),
             None => zeros_like(&operand)?,
         })
     }
@@ -313,7 +330,8 @@ impl Rules for CollectivePermute {
 
 op! {
     /// The sum of the group's operands.
-    Effectful "stablehlo.cross-replica-sum" CrossReplicaSum(operand: Tensor) { replica_groups: Rows } -> result
+    Effectful "stablehlo.cross-replica-sum" CrossReplicaSum(operand: Tensor)
+        { replica_groups: Rows } -> result
 }
 
 impl Rules for CrossReplicaSum {
@@ -323,15 +341,17 @@ impl Rules for CrossReplicaSum {
     }
 
     fn evaluate(&self, run: &Run) -> Result<Data> {
-        let (_, shared) = Groups(&self.replica_groups, Ids::Replicas).exchange(run, vec![self.operand.data()?])?;
+        let (_, shared) = Groups(&self.replica_groups, Ids::Replicas)
+            .exchange(run, vec![self.operand.data()?])?;
         let add = |total, next: &Tensor| super::Add::FORMULA.apply(&[total, next.clone()]);
         single(shared[0][1..].iter().try_fold(shared[0][0].clone(), add)?)
     }
 
-    fn decompose(&self, b: &tenfold_ir::Builder) -> Result<Option<Values>> {
-        let scalar = self.operand.ty.with_shape(tenfold_ir::Shape::SCALAR);
+    fn decompose(&self, b: &Builder) -> Result<Option<Values>> {
+        let scalar = self.operand.ty.with_shape(Shape::SCALAR);
         let sum = b.body(&[scalar.clone(), scalar], |x| Ok(vec![x[0] + x[1]]))?;
-        let op = NewOp::new::<AllReduce>(&[self.operand.value]).attribute("replica_groups", self.replica_groups.clone());
+        let op = NewOp::new::<AllReduce>(&[self.operand.value])
+            .attribute("replica_groups", self.replica_groups.clone());
         b.build(op.region(sum)).map(Some)
     }
 }

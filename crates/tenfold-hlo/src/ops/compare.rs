@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use tenfold_ir::{Builder, DType, Operand, Result, Scalar, Shape, Tensor, Types, Values, ensure, family};
+use tenfold_ir::{
+    Builder, DType, Operand, Result, Scalar, Shape, Tensor, Types, Values, ensure, family,
+};
 use tenfold_tensor::{Class, Complex64};
 
 use super::{Not, formula};
@@ -16,8 +18,10 @@ family![Compare, Select, Clamp];
 
 op! {
     /// Compares elements. Complex numbers compare by real and then imaginary part.
-    Pure "stablehlo.compare" Compare(lhs: T, rhs: T)
-        { comparison_direction: ComparisonDirection, compare_type: Option<ComparisonType> } -> result
+    Pure "stablehlo.compare" Compare(lhs: T, rhs: T) {
+        comparison_direction: ComparisonDirection,
+        compare_type: Option<ComparisonType>,
+    } -> result
 }
 
 impl Compare {
@@ -41,7 +45,12 @@ impl Rules for Compare {
             ComparisonType::Signed => class == Class::Signed,
             ComparisonType::Unsigned => matches!(class, Class::Unsigned | Class::Bool),
         };
-        ensure!(fits || ty.quantized().is_some(), "cannot compare {} as {}", ty.element(), order.name());
+        ensure!(
+            fits || ty.quantized().is_some(),
+            "cannot compare {} as {}",
+            ty.element(),
+            order.name()
+        );
         one(ty.with_element(DType::Bool))
     }
 
@@ -63,7 +72,11 @@ impl Rules for Compare {
 
     fn simplify(&self, b: &Builder) -> Option<Values> {
         let has_no_nan = self.is_total() || self.lhs.ty.dtype()?.integer_range().is_some();
-        let dims = self.lhs.shape().to_static().filter(|_| has_no_nan && self.lhs.value == self.rhs.value)?;
+        let dims = self
+            .lhs
+            .shape()
+            .to_static()
+            .filter(|_| has_no_nan && self.lhs.value == self.rhs.value)?;
         let answer = holds(self.comparison_direction, Some(Ordering::Equal));
         just(b.full(DType::Bool, dims, answer).finish().ok()?)
     }
@@ -108,13 +121,15 @@ impl Rules for Select {
     }
 
     fn evaluate(&self, _: &Run) -> Result<Data> {
-        let (pred, on_true, on_false) = (self.pred.data()?, self.on_true.data()?, self.on_false.data()?);
+        let (pred, on_true, on_false) =
+            (self.pred.data()?, self.on_true.data()?, self.on_false.data()?);
         let choices = pred.as_slice::<bool>()?;
         if let [choice] = choices {
             return single(if *choice { on_true } else { on_false });
         }
         let count = choices.len();
-        let both = movement::concatenate(&[on_true.reshape(&[count])?, on_false.reshape(&[count])?], 0)?;
+        let both =
+            movement::concatenate(&[on_true.reshape(&[count])?, on_false.reshape(&[count])?], 0)?;
         single(both.take(pred.shape(), |at| if choices[at] { at } else { count + at })?)
     }
 
@@ -126,7 +141,12 @@ impl Rules for Select {
             return just(self.on_false.value);
         }
         let negated = b.expr(b.producer::<Not>(self.pred.value)?.operand);
-        just(negated.op::<Select>(&[b.expr(&self.on_false), b.expr(&self.on_true)], |op| op).finish().ok()?)
+        just(
+            negated
+                .op::<Select>(&[b.expr(&self.on_false), b.expr(&self.on_true)], |op| op)
+                .finish()
+                .ok()?,
+        )
     }
 
     fn scalar_fn(&self) -> Option<ScalarFn> {

@@ -21,7 +21,10 @@ impl Rules for Constant {
         let ty = self.value.ty();
         // The numbers of a quantized constant are written as they are stored.
         match self.declared.first().filter(|result| result.quantized().is_some()) {
-            Some(result) if result.storage().map(|dtype| dtype.bits()) == ty.storage().map(|dtype| dtype.bits()) => {
+            Some(result)
+                if result.storage().map(|dtype| dtype.bits())
+                    == ty.storage().map(|dtype| dtype.bits()) =>
+            {
                 one(ty.with_element(result.element().clone()))
             }
             _ => one(ty.clone()),

@@ -1,13 +1,25 @@
 //! Control flow, tuples and tokens.
 
-use tenfold_ir::{Body, Builder, DType, Module, NewOp, Op, Position, Result, Shape, Type, TypeKind, Types, Values};
+use tenfold_ir::{
+    Body, Builder, DType, Module, NewOp, Op, Position, Result, Shape, Type, TypeKind, Types, Values,
+};
 use tenfold_ir::{bail, ensure, error, family, smallvec};
 
 use crate::interpreter::{Data, Datum, Known, Run};
 use crate::rules::{NEVER_FOLD, Rules, Style, just, one, op};
 use crate::typing;
 
-family![Return, If, Case, While, Tuple, GetTupleElement, OptimizationBarrier, AfterAll, CreateToken];
+family![
+    Return,
+    If,
+    Case,
+    While,
+    Tuple,
+    GetTupleElement,
+    OptimizationBarrier,
+    AfterAll,
+    CreateToken
+];
 
 op! {
     /// Returns from a region.
@@ -91,7 +103,8 @@ fn branch_results(branches: &[Body]) -> Result<Types> {
     let mut types: Types = first.results.iter().cloned().collect();
     for (index, branch) in branches.iter().enumerate() {
         typing::expect_body(&format!("branch {index}"), branch, &[], &first.results)?;
-        for (ty, other) in types.iter_mut().zip(&branch.results).filter(|(ty, other)| *ty != *other) {
+        for (ty, other) in types.iter_mut().zip(&branch.results).filter(|(ty, other)| *ty != *other)
+        {
             if ty.is_tensor() {
                 *ty = ty.with_shape(ty.shape().join(other.shape()));
             }
@@ -119,7 +132,12 @@ impl Rules for While {
 
     fn infer(&self) -> Result<Types> {
         let types = typing::types(&self.operands);
-        typing::expect_body("cond", &self.cond, &types, &[Type::tensor(Shape::SCALAR, DType::Bool)])?;
+        typing::expect_body(
+            "cond",
+            &self.cond,
+            &types,
+            &[Type::tensor(Shape::SCALAR, DType::Bool)],
+        )?;
         typing::expect_body("body", &self.body, &types, &self.body.arguments)?;
         Ok(self.body.arguments.iter().cloned().collect())
     }
@@ -158,8 +176,10 @@ impl While {
         let (cond, body) = (module.entry(self.cond.region)?, module.entry(self.body.region)?);
         let changes = |index: usize| {
             let (start, next) = (results[index], module.returned(body)[index]);
-            let types = [&self.cond.arguments[index], &self.body.arguments[index], &self.declared[index]];
-            (next != module.arguments(body)[index] && next != start) || types != [module.ty(start); 3]
+            let types =
+                [&self.cond.arguments[index], &self.body.arguments[index], &self.declared[index]];
+            (next != module.arguments(body)[index] && next != start)
+                || types != [module.ty(start); 3]
         };
         let changing: Vec<usize> = (0..results.len()).filter(|&index| changes(index)).collect();
         if changing.len() == results.len() {
@@ -167,7 +187,8 @@ impl While {
         }
         let mut smaller = NewOp::new::<While>(&typing::pick(&results, &changing));
         smaller.declared = changing.iter().map(|&index| self.declared[index].clone()).collect();
-        let (terminator, next) = (module.last_op(body)?, typing::pick(module.returned(body), &changing));
+        let (terminator, next) =
+            (module.last_op(body)?, typing::pick(module.returned(body), &changing));
         module.set_operands(terminator, &next);
         for old in [cond, body] {
             let (region, block) = module.create_body(&[]);
@@ -176,14 +197,20 @@ impl While {
                 let ty = module.ty(arguments[index]).clone();
                 replacements[index] = module.add_argument(block, ty);
             }
-            arguments.into_iter().zip(replacements).for_each(|(old, new)| module.replace_uses(old, new));
+            arguments
+                .into_iter()
+                .zip(replacements)
+                .for_each(|(old, new)| module.replace_uses(old, new));
             let ops: Vec<Op> = module.ops(old).collect();
             ops.into_iter().for_each(|op| module.insert(op, Position::End(block)));
             smaller.regions.push(region);
         }
         drop(module);
         let smaller = b.insert(smaller).ok()?;
-        changing.iter().zip(b.module().results(smaller)).for_each(|(&index, &value)| results[index] = value);
+        changing
+            .iter()
+            .zip(b.module().results(smaller))
+            .for_each(|(&index, &value)| results[index] = value);
         Some(results)
     }
 }

@@ -1,6 +1,8 @@
 //! Changes of element type.
 
-use tenfold_ir::{Builder, DType, Dim, Result, Scalar, Shape, Tensor, Types, Values, bail, ensure, family};
+use tenfold_ir::{
+    Builder, DType, Dim, Result, Scalar, Shape, Tensor, Types, Values, bail, ensure, family,
+};
 use tenfold_tensor::Complex64;
 
 use super::formula::elementwise;
@@ -8,11 +10,20 @@ use crate::interpreter::{Data, Known, Run, elements, single};
 use crate::rules::{Rules, ScalarFn, Style, just, one, op};
 use crate::{Build, quantization, typing};
 
-family![Convert, BitcastConvert, ReducePrecision, Complex, Real, Imag, UniformQuantize, UniformDequantize];
+family![
+    Convert,
+    BitcastConvert,
+    ReducePrecision,
+    Complex,
+    Real,
+    Imag,
+    UniformQuantize,
+    UniformDequantize
+];
 
 op! {
     /// The nearest values of another type. Integers wrap; floats become integers by rounding
-    /// towards zero and saturating, with NaN as 0.
+    /// towards zero and saturating, with NaN as 0; complex numbers lose their imaginary part.
     Pure "stablehlo.convert" Convert(operand: Tensor) -> result
 }
 
@@ -28,7 +39,9 @@ impl Rules for Convert {
     }
 
     fn evaluate(&self, _: &Run) -> Result<Data> {
-        single(elements::convert(&self.operand.data()?, self.declared.data()?.0)?)
+        let (operand, dtype) = (self.operand.data()?, self.declared.data()?.0);
+        let source = if dtype.is_complex() { operand.dtype() } else { operand.dtype().real() };
+        single(elements::convert(&elements::convert(&operand, source)?, dtype)?)
     }
 
     fn simplify(&self, b: &Builder) -> Option<Values> {
@@ -42,7 +55,9 @@ impl Rules for Convert {
     }
 
     fn scalar_fn(&self) -> Option<ScalarFn> {
-        Some(Box::new(|x| x[0]))
+        let drops_imaginary =
+            self.operand.ty.dtype()?.is_complex() && !self.declared[0].dtype()?.is_complex();
+        Some(Box::new(move |x| if drops_imaginary { x[0].to_f64().into() } else { x[0] }))
     }
 }
 
@@ -50,7 +65,11 @@ impl Rules for Convert {
 fn holds_exactly(wide: DType, narrow: DType) -> bool {
     match (wide.integer_range(), narrow.integer_range()) {
         (Some(wide), Some(narrow)) => wide.0 <= narrow.0 && narrow.1 <= wide.1,
-        _ => matches!(wide, DType::F32 | DType::F64) && narrow.is_float() && narrow.bits() < wide.bits(),
+        _ => {
+            matches!(wide, DType::F32 | DType::F64)
+                && narrow.is_float()
+                && narrow.bits() < wide.bits()
+        }
     }
 }
 
@@ -69,7 +88,10 @@ impl Rules for BitcastConvert {
         ensure!(from.is_complex() == to.is_complex(), "cannot read the bits of {from} as {to}");
         let bits = |ty: &tenfold_ir::Type| ty.storage().map_or(1, DType::bits) as usize;
         let (from, to) = (bits(&self.operand.ty), bits(result));
-        ensure!(from.max(to) % from.min(to) == 0, "cannot regroup elements of {from} bits as {to} bits");
+        ensure!(
+            from.max(to) % from.min(to) == 0,
+            "cannot regroup elements of {from} bits as {to} bits"
+        );
         if from == to {
             return one(self.operand.ty.with_element(result.element().clone()));
         }
@@ -123,13 +145,22 @@ impl Rules for ReducePrecision {
         let dtype = operand.dtype();
         let Some(format) = dtype.float_format() else { bail!("takes floats, but got {dtype}") };
         let reduce = |[mut x]: [f64; 1]| {
+            // A format with no mantissa has no NaN.
+            if x.is_nan() && self.mantissa_bits == 0 {
+                return f64::INFINITY;
+            }
             if self.mantissa_bits < format.mantissa_bits as i32 && x.is_finite() {
                 let exponent = libm::ilogb(x).max(1 - format.bias);
                 let shift = self.mantissa_bits - exponent;
                 let units = libm::scalbn(x, shift);
                 // With no mantissa, the bit that must end up even is the exponent's last.
-                let is_odd_tie = self.mantissa_bits == 0 && units.abs() == 1.5 && (exponent + format.bias) % 2 == 0;
-                x = libm::scalbn(if is_odd_tie { units.trunc() } else { units.round_ties_even() }, -shift);
+                let is_odd_tie = self.mantissa_bits == 0
+                    && units.abs() == 1.5
+                    && (exponent + format.bias) % 2 == 0;
+                x = libm::scalbn(
+                    if is_odd_tie { units.trunc() } else { units.round_ties_even() },
+                    -shift,
+                );
             }
             if self.exponent_bits < format.exponent_bits as i32 && x.is_finite() {
                 let bias = (1 << (self.exponent_bits - 1)) - 1;
@@ -164,7 +195,9 @@ impl Rules for Complex {
 
     fn evaluate(&self, _: &Run) -> Result<Data> {
         let (parts, dtype) = ([self.lhs.data()?, self.rhs.data()?], self.declared.data()?.0);
-        single(elements::map(&parts, dtype, &|[re, im]: [Complex64; 2]| Complex64::new(re.re, im.re))?)
+        single(elements::map(&parts, dtype, &|[re, im]: [Complex64; 2]| {
+            Complex64::new(re.re, im.re)
+        })?)
     }
 
     fn scalar_fn(&self) -> Option<ScalarFn> {

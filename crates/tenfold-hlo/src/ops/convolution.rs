@@ -8,7 +8,7 @@ use crate::attributes::{ConvDimensions, Pairs, Precision, Window};
 use crate::interpreter::movement::{self, Positions};
 use crate::interpreter::product::RowProduct;
 use crate::interpreter::{Data, Known, Run, single};
-use crate::rules::{NEVER_FOLD, Rules, one, op};
+use crate::rules::{NEVER_FOLD, Rules, Style, one, op};
 use crate::typing;
 
 family![Convolution];
@@ -33,7 +33,11 @@ impl Convolution {
     /// How the kernel slides, with an entry for each spatial axis.
     pub fn window(&self) -> Window {
         let rank = self.dimension_numbers.input_spatial_dimensions.len();
-        complete(rank, [&self.window_strides, &self.lhs_dilation, &self.rhs_dilation], &self.padding)
+        complete(
+            rank,
+            [&self.window_strides, &self.lhs_dilation, &self.rhs_dilation],
+            &self.padding,
+        )
     }
 
     /// The sizes of `operand` in the order of `axes`, which must name each once.
@@ -48,26 +52,39 @@ impl Convolution {
         let (by_feature, by_batch) = (self.feature_group_count, self.batch_group_count);
         ensure!(
             by_feature.min(by_batch) == 1,
-            "needs one group count to be 1 and the other positive, but got {by_feature} and {by_batch}"
+            "needs the smaller group count to be 1, but got {by_feature} and {by_batch}"
         );
         ensure!(
             features.is_compatible(kernel_inputs * by_feature),
-            "has {features} input features, but its kernel takes {kernel_inputs} in each of {by_feature} groups"
+            "has {features} input features, but needs {by_feature} groups of {kernel_inputs}"
         );
-        for (what, size, groups) in [("batches", batches, by_batch), ("output features", outputs, by_feature * by_batch)] {
-            ensure!(size.get().is_none_or(|size| size % groups == 0), "cannot split {size} {what} into {groups} groups");
+        for (what, size, groups) in
+            [("batches", batches, by_batch), ("output features", outputs, by_feature * by_batch)]
+        {
+            ensure!(
+                size.get().is_none_or(|size| size % groups == 0),
+                "cannot split {size} {what} into {groups} groups"
+            );
         }
         Ok(())
     }
 }
 
 impl Rules for Convolution {
+    const STYLE: Style = Style::Product;
+
     fn infer(&self) -> Result<Types> {
         let numbers = &self.dimension_numbers;
-        let input = Convolution::ordered("the input dimensions", &self.lhs, &numbers.input_order())?;
-        let kernel = Convolution::ordered("the kernel dimensions", &self.rhs, &numbers.kernel_order())?;
+        let input =
+            Convolution::ordered("the input dimensions", &self.lhs, &numbers.input_order())?;
+        let kernel =
+            Convolution::ordered("the kernel dimensions", &self.rhs, &numbers.kernel_order())?;
         let (rank, spatial) = (input.len(), input.len() - 2);
-        ensure!(kernel.len() == rank, "needs operands of one rank, but got {rank} and {}", kernel.len());
+        ensure!(
+            kernel.len() == rank,
+            "needs operands of one rank, but got {rank} and {}",
+            kernel.len()
+        );
         typing::expect_length("the output dimensions", &numbers.output_order(), rank)?;
         typing::expect_axes("the output dimensions", &numbers.output_order(), rank)?;
         if let Some(reversal) = self.window_reversal.as_ref().filter(|list| !list.is_empty()) {
@@ -77,7 +94,8 @@ impl Rules for Convolution {
         let mut dims = self.window().places(&input[1..rank - 1], &kernel[..spatial])?;
         dims.insert(0, input[0].map(|batches| batches / self.batch_group_count));
         dims.push(kernel[rank - 1]);
-        let shape = Shape::from(&typing::pick(&dims, &movement::inverse(&numbers.output_order()))[..]);
+        let shape =
+            Shape::from(&typing::pick(&dims, &movement::inverse(&numbers.output_order()))[..]);
         one(product_type([&self.lhs, &self.rhs], shape, &self.precision_config, &self.declared)?)
     }
 
@@ -86,7 +104,8 @@ impl Rules for Convolution {
         let input = movement::transpose(&self.lhs.data()?, &numbers.input_order())?;
         let mut kernel = movement::transpose(&self.rhs.data()?, &numbers.kernel_order())?;
         let reversal = self.window_reversal.iter().flatten().enumerate();
-        let reversed: Vec<usize> = reversal.filter(|(_, is_reversed)| **is_reversed).map(|(axis, _)| axis).collect();
+        let reversed: Vec<usize> =
+            reversal.filter(|(_, is_reversed)| **is_reversed).map(|(axis, _)| axis).collect();
         if !reversed.is_empty() {
             kernel = movement::reverse(&kernel, &reversed)?;
         }
@@ -124,13 +143,26 @@ impl Convolution {
 
         // One row product for each batch, place of the window, element of it, and group.
         let loops = [&dims[..=spatial], &kernel.shape()[..spatial], &[groups]].concat();
-        let walk = |pixel: &[usize], tap: &[usize], group| Positions::new(&loops, &[pixel, tap, &[group]].concat(), 0);
+        let walk = |pixel: &[usize], tap: &[usize], group| {
+            Positions::new(&loops, &[pixel, tap, &[group]].concat(), 0)
+        };
         let pixel_strides = movement::scaled(&[&[1], &window.strides[..]].concat(), &strides);
-        let left = walk(&pixel_strides, &movement::scaled(&window.window_dilations, &strides[1..]), group_stride);
+        let left = walk(
+            &pixel_strides,
+            &movement::scaled(&window.window_dilations, &strides[1..]),
+            group_stride,
+        );
         let zeros = vec![0; spatial + 1];
-        let right = walk(&zeros, &tenfold_tensor::row_major_strides(kernel.shape())[..spatial], width);
+        let right =
+            walk(&zeros, &tenfold_tensor::row_major_strides(kernel.shape())[..spatial], width);
         let target = walk(&tenfold_tensor::row_major_strides(dims)[..=spatial], &zeros[1..], width);
-        let mut places = left.zip(right).zip(target).map(|((left, right), target)| (left, right, target));
-        RowProduct { depth, width, row_stride: outputs }.sum([&input, kernel], dtype, dims, &mut places)
+        let mut places =
+            left.zip(right).zip(target).map(|((left, right), target)| (left, right, target));
+        RowProduct { depth, width, row_stride: outputs }.sum(
+            [&input, kernel],
+            dtype,
+            dims,
+            &mut places,
+        )
     }
 }

@@ -1,11 +1,13 @@
 //! Contractions.
 
-use tenfold_ir::{Attribute, DeclaredTypes, List, Operand, Result, Shape, Type, Types, ensure, family};
+use tenfold_ir::{
+    Attribute, DeclaredTypes, List, Operand, Result, Shape, Type, Types, ensure, family,
+};
 
 use crate::attributes::{DotDimensions, Precision};
 use crate::interpreter::product::RowProduct;
 use crate::interpreter::{Data, Known, Run, movement, single};
-use crate::rules::{NEVER_FOLD, Rules, one, op};
+use crate::rules::{NEVER_FOLD, Rules, Style, one, op};
 use crate::{quantization, typing};
 
 family![DotGeneral];
@@ -34,6 +36,8 @@ impl DotGeneral {
 }
 
 impl Rules for DotGeneral {
+    const STYLE: Style = Style::Product;
+
     fn infer(&self) -> Result<Types> {
         let (lhs, rhs) = (typing::dims(&self.lhs)?, typing::dims(&self.rhs)?);
         let DotDimensions {
@@ -42,33 +46,60 @@ impl Rules for DotGeneral {
             lhs_contracting_dimensions: lhs_contracting,
             rhs_contracting_dimensions: rhs_contracting,
         } = &self.dot_dimension_numbers;
-        typing::expect_axes("the left dimensions", &[&lhs_batch[..], lhs_contracting].concat(), lhs.len())?;
-        typing::expect_axes("the right dimensions", &[&rhs_batch[..], rhs_contracting].concat(), rhs.len())?;
+        typing::expect_axes(
+            "the left dimensions",
+            &[&lhs_batch[..], lhs_contracting].concat(),
+            lhs.len(),
+        )?;
+        typing::expect_axes(
+            "the right dimensions",
+            &[&rhs_batch[..], rhs_contracting].concat(),
+            rhs.len(),
+        )?;
         let paired = |kind: &str, left: &[usize], right: &[usize]| {
-            let (left, right) = (Shape::from(&typing::pick(lhs, left)[..]), Shape::from(&typing::pick(rhs, right)[..]));
+            let (left, right) = (
+                Shape::from(&typing::pick(lhs, left)[..]),
+                Shape::from(&typing::pick(rhs, right)[..]),
+            );
             left.merge(&right).ok_or_else(|| {
-                tenfold_ir::error!("needs {kind} axes of the same sizes, but got {left} and {right}")
+                tenfold_ir::error!(
+                    "needs {kind} axes of the same sizes, but got {left} and {right}"
+                )
             })
         };
         paired("contracting", lhs_contracting, rhs_contracting)?;
         let batch = paired("batch", lhs_batch, rhs_batch)?;
         let [lhs_free, rhs_free] = self.free_axes();
-        let dims = [batch.dims().unwrap_or_default(), &typing::pick(lhs, &lhs_free), &typing::pick(rhs, &rhs_free)].concat();
-        one(product_type([&self.lhs, &self.rhs], dims[..].into(), &self.precision_config, &self.declared)?)
+        let dims = [
+            batch.dims().unwrap_or_default(),
+            &typing::pick(lhs, &lhs_free),
+            &typing::pick(rhs, &rhs_free),
+        ]
+        .concat();
+        one(product_type(
+            [&self.lhs, &self.rhs],
+            dims[..].into(),
+            &self.precision_config,
+            &self.declared,
+        )?)
     }
 
     fn evaluate(&self, _: &Run) -> Result<Data> {
         let (lhs, rhs, (dtype, dims)) = (self.lhs.data()?, self.rhs.data()?, self.declared.data()?);
         let (numbers, [lhs_free, rhs_free]) = (&self.dot_dimension_numbers, self.free_axes());
-        let size = |dims: &[usize], axes: &[usize]| typing::pick(dims, axes).iter().product::<usize>();
+        let size =
+            |dims: &[usize], axes: &[usize]| typing::pick(dims, axes).iter().product::<usize>();
         let batches = size(lhs.shape(), &numbers.lhs_batching_dimensions);
         let depth = size(lhs.shape(), &numbers.lhs_contracting_dimensions);
         let (rows, width) = (size(lhs.shape(), &lhs_free), size(rhs.shape(), &rhs_free));
-        let lhs_order = [&numbers.lhs_batching_dimensions[..], &lhs_free, &numbers.lhs_contracting_dimensions];
-        let rhs_order = [&numbers.rhs_batching_dimensions[..], &numbers.rhs_contracting_dimensions, &rhs_free];
+        let lhs_order =
+            [&numbers.lhs_batching_dimensions[..], &lhs_free, &numbers.lhs_contracting_dimensions];
+        let rhs_order =
+            [&numbers.rhs_batching_dimensions[..], &numbers.rhs_contracting_dimensions, &rhs_free];
         let lhs = movement::transpose(&lhs, &lhs_order.concat())?;
         let rhs = movement::transpose(&rhs, &rhs_order.concat())?;
-        let mut places = (0..batches * rows).map(|row| (row * depth, row / rows * depth * width, row * width));
+        let mut places =
+            (0..batches * rows).map(|row| (row * depth, row / rows * depth * width, row * width));
         let product = RowProduct { depth, width, row_stride: width };
         single(product.sum([&lhs, &rhs], dtype, &dims, &mut places)?)
     }

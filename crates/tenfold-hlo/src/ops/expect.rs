@@ -43,7 +43,8 @@ impl Nearness {
             }
         };
         bail!(
-            "{name} failed: expected {}{limit} at {index:?}, but found {}; {} of {} elements differ",
+            "{name} failed: expected {}{limit} at {index:?}, but found {}; \
+             {} of {} elements differ",
             expected.take(&[], |_| position)?,
             actual.take(&[], |_| position)?,
             wrong.count() + 1,
@@ -121,7 +122,8 @@ expectation!(ExpectEqConst, |op| op.lhs, op.value.ty(), op.value.tensor(), Nearn
 
 op! {
     /// Fails unless the operands are within `tolerance` of each other.
-    Effectful "check.expect_almost_eq" ExpectAlmostEq(lhs: Tensor, rhs: Tensor) { tolerance: f64 = 1e-4 }
+    Effectful "check.expect_almost_eq" ExpectAlmostEq(lhs: Tensor, rhs: Tensor)
+        { tolerance: f64 = 1e-4 }
 }
 
 expectation!(

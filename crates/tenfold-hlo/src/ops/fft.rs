@@ -15,7 +15,8 @@ family![Fft];
 op! {
     /// The Fourier transform, or its inverse, of signals of `fft_length` in the last axes. The
     /// spectrum of a real signal keeps only the first half of the last axis.
-    Pure "stablehlo.fft" Fft(operand: Inexact) { fft_type: FftType, fft_length: Vec<usize> } -> result
+    Pure "stablehlo.fft" Fft(operand: Inexact)
+        { fft_type: FftType, fft_length: Vec<usize> } -> result
 }
 
 impl Rules for Fft {
@@ -26,15 +27,19 @@ impl Rules for Fft {
         let (batch, found) = dims.split_at(dims.len() - lengths.len());
         let signal: Vec<Dim> = lengths.iter().map(|&length| length.into()).collect();
         let mut half = signal.clone();
-        half[lengths.len() - 1] = signal[lengths.len() - 1].map(|length| length.min(length / 2 + 1));
+        half[lengths.len() - 1] =
+            signal[lengths.len() - 1].map(|length| length.min(length / 2 + 1));
         let (expected, result, dtype) = match (self.fft_type, typing::numbers(&self.operand.ty)?) {
-            (FftType::Fft | FftType::Ifft, dtype) if dtype.is_complex() => (&signal, &signal, dtype),
+            (FftType::Fft | FftType::Ifft, dtype) if dtype.is_complex() => {
+                (&signal, &signal, dtype)
+            }
             (FftType::Irfft, dtype) if dtype.is_complex() => (&half, &signal, dtype.real()),
             (FftType::Rfft, DType::F32) => (&signal, &half, DType::C64),
             (FftType::Rfft, DType::F64) => (&signal, &half, DType::C128),
             (kind, dtype) => bail!("cannot compute the {} of {}", kind.name(), dtype.name()),
         };
-        let fits = found.iter().zip(expected).all(|(found, &expected)| found.is_compatible(expected));
+        let fits =
+            found.iter().zip(expected).all(|(found, &expected)| found.is_compatible(expected));
         ensure!(fits, "needs last axes of sizes {expected:?}, but got {found:?}");
         one(Type::tensor([batch, result].concat()[..].into(), dtype))
     }
@@ -48,7 +53,8 @@ impl Rules for Fft {
         for (axis, &length) in (first..).zip(&self.fft_length) {
             values = self.along(&values, axis, length)?;
         }
-        let kept = movement::slice(&values, &dims, &vec![0; dims.len()], &movement::ones(dims.len()))?;
+        let kept =
+            movement::slice(&values, &dims, &vec![0; dims.len()], &movement::ones(dims.len()))?;
         single(elements::convert(&kept, dtype)?)
     }
 
@@ -67,15 +73,23 @@ impl Fft {
         let (mut dims, given) = (input.shape().to_vec(), input.shape()[axis]);
         dims[axis] = length;
         let mut result = movement::Canvas::zeros(DType::C128, &dims)?;
-        let (source, target) = (elements::widen::<Complex64>(input)?, result.elements::<Complex64>());
+        let (source, target) =
+            (elements::widen::<Complex64>(input)?, result.elements::<Complex64>());
         let others = typing::other_axes(dims.len(), &[axis]);
         let firsts = |dims: &[usize]| {
-            Positions::new(&typing::pick(dims, &others), &typing::pick(&row_major_strides(dims), &others), 0)
+            Positions::new(
+                &typing::pick(dims, &others),
+                &typing::pick(&row_major_strides(dims), &others),
+                0,
+            )
         };
-        let (plan, stride) = (FftPlanner::new().plan_fft(length, direction), row_major_strides(&dims)[axis]);
+        let (plan, stride) =
+            (FftPlanner::new().plan_fft(length, direction), row_major_strides(&dims)[axis]);
         for (from, to) in firsts(input.shape()).zip(firsts(&dims)) {
             let at = |k: usize| source[from + k * stride];
-            let mut line: Vec<_> = (0..length).map(|k| if k < given { at(k) } else { at(length - k).conj() }).collect();
+            let mut line: Vec<_> = (0..length)
+                .map(|k| if k < given { at(k) } else { at(length - k).conj() })
+                .collect();
             plan.process(&mut line);
             (0..length).for_each(|k| target[to + k * stride] = line[k] * scale);
         }

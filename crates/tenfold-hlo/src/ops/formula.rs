@@ -13,7 +13,8 @@ use crate::typing;
 macro_rules! elementwise {
     ($(
         $(#[doc = $doc:literal])*
-        $name:literal $view:ident($($operand:ident),+): $($class:ident)|+ { $($field:ident: $value:expr),* $(,)? }
+        $name:literal $view:ident($($operand:ident),+): $($class:ident)|+
+        { $($field:ident: $value:expr),* $(,)? }
     )*) => {$(
         $crate::rules::op! {
             $(#[doc = $doc])*
@@ -21,7 +22,8 @@ macro_rules! elementwise {
         }
 
         impl $view {
-            pub(crate) const FORMULA: $crate::ops::formula::Formula<{ [$(stringify!($operand)),+].len() }> =
+            const ARITY: usize = [$(stringify!($operand)),+].len();
+            pub(crate) const FORMULA: $crate::ops::formula::Formula<{ $view::ARITY }> =
                 $crate::ops::formula::Formula {
                     classes: &[$(tenfold_tensor::Class::$class),+],
                     $($field: Some($value),)*
@@ -36,7 +38,10 @@ macro_rules! elementwise {
                 Self::FORMULA.infer([$(&self.$operand),+], self.declared.first())
             }
 
-            fn evaluate(&self, _: &$crate::interpreter::Run) -> tenfold_ir::Result<$crate::interpreter::Data> {
+            fn evaluate(
+                &self,
+                _: &$crate::interpreter::Run,
+            ) -> tenfold_ir::Result<$crate::interpreter::Data> {
                 use $crate::interpreter::{Known, single};
                 single(Self::FORMULA.apply(&[$(self.$operand.data()?),+])?)
             }

@@ -48,7 +48,8 @@ impl Rules for Gather {
 
     fn infer(&self) -> Result<Types> {
         let sizes: Vec<Dim> = self.slice_sizes.iter().map(|&size| size.into()).collect();
-        let ty = gathered_type(&self.operand, &self.start_indices, &self.dimension_numbers, &sizes)?;
+        let ty =
+            gathered_type(&self.operand, &self.start_indices, &self.dimension_numbers, &sizes)?;
         one(typing::requantized(ty, self.declared.first()))
     }
 
@@ -67,20 +68,29 @@ impl Rules for Gather {
         };
         let corners: Vec<usize> = (0..(starts.len() / rank.max(1)).max(1)).map(corner).collect();
         let positions = windows.numbers(&dims).zip(windows.offsets(&dims, &strides));
-        let position = |(window, offset): (usize, usize)| corners.get(window).unwrap_or(&0) + offset;
+        let position =
+            |(window, offset): (usize, usize)| corners.get(window).unwrap_or(&0) + offset;
         single(movement::take(&operand, &dims, positions.map(position))?)
     }
 
     /// One window at a constant place is a slice.
     fn simplify(&self, b: &Builder) -> Option<Values> {
-        let (from, dims) = (self.operand.shape().to_static()?, self.declared[0].shape().to_static()?);
+        let (from, dims) =
+            (self.operand.shape().to_static()?, self.declared[0].shape().to_static()?);
         let (windows, sizes) = (Windows::of_gather(&self.dimension_numbers), &self.slice_sizes);
         let batch = windows.batch_dims(&self.start_indices.static_dims().ok()?);
         (batch.iter().all(|&size| size == 1) && !sizes.contains(&0)).then_some(())?;
         let starts = windows.starts(&self.start_indices.tensor()?, from.len()).ok()?;
-        let clamped = |axis: usize| starts[axis].clamp(0, (from[axis] - sizes[axis]) as i64) as usize;
+        let clamped =
+            |axis: usize| starts[axis].clamp(0, (from[axis] - sizes[axis]) as i64) as usize;
         let limits = (0..from.len()).map(|axis| clamped(axis) + sizes[axis]);
-        just(b.expr(&self.operand).slice((0..from.len()).map(clamped), limits).reshape(dims).finish().ok()?)
+        just(
+            b.expr(&self.operand)
+                .slice((0..from.len()).map(clamped), limits)
+                .reshape(dims)
+                .finish()
+                .ok()?,
+        )
     }
 }
 
@@ -98,11 +108,13 @@ impl Rules for Scatter {
     const STYLE: Style = Style::Raw;
 
     fn infer(&self) -> Result<Types> {
-        let (input, update) = (typing::same_shape(&self.inputs)?, typing::same_shape(&self.updates)?);
+        let (input, update) =
+            (typing::same_shape(&self.inputs)?, typing::same_shape(&self.updates)?);
         let (dims, indices) = (typing::type_dims(&input)?, typing::dims(&self.scatter_indices)?);
         let windows = Windows::of_scatter(&self.scatter_dimension_numbers);
         windows.verify(dims, indices)?;
-        let sizes: Vec<Dim> = windows.inner_axes.iter().map(|&axis| update.shape().dim(axis)).collect();
+        let sizes: Vec<Dim> =
+            windows.inner_axes.iter().map(|&axis| update.shape().dim(axis)).collect();
         let expected = windows.shape(indices, &sizes);
         ensure!(
             update.shape().is_compatible(&expected),
@@ -111,26 +123,39 @@ impl Rules for Scatter {
         );
         for (size, axis) in sizes.iter().zip(windows.kept_axes(dims.len())) {
             let fits = !dims[axis].is_known() || size.get() <= dims[axis].get();
-            ensure!(fits, "cannot fit windows of size {size} in axis {axis} of size {}", dims[axis]);
+            ensure!(
+                fits,
+                "cannot fit windows of size {size} in axis {axis} of size {}",
+                dims[axis]
+            );
         }
         for (input, update) in self.inputs.iter().zip(&self.updates) {
             let (input, update) = (&input.ty, &update.ty);
-            ensure!(typing::same_baseline(input, update), "cannot update a {input} with a {update}");
+            ensure!(
+                typing::same_baseline(input, update),
+                "cannot update a {input} with a {update}"
+            );
         }
-        let elements = typing::combined_elements("update_computation", &self.update_computation, &self.inputs)?;
+        let elements = typing::combined_elements(
+            "update_computation",
+            &self.update_computation,
+            &self.inputs,
+        )?;
         Ok(elements.into_iter().map(|element| input.with_element(element)).collect())
     }
 
     fn evaluate(&self, run: &Run) -> Result<Data> {
         let combiner = &self.update_computation;
-        let (inputs, updates) = (body::promoted(&self.inputs, combiner)?, body::promoted(&self.updates, combiner)?);
+        let (inputs, updates) =
+            (body::promoted(&self.inputs, combiner)?, body::promoted(&self.updates, combiner)?);
         let (dims, update_dims) = (inputs[0].shape(), updates[0].shape());
         if updates[0].is_empty() {
             return Ok(inputs.into_iter().map(Into::into).collect());
         }
         let (windows, rank) = (Windows::of_scatter(&self.scatter_dimension_numbers), dims.len());
         let starts = windows.starts(&self.scatter_indices.data()?, rank)?;
-        let along = |axis: usize| windows.offsets(update_dims, &movement::spread(rank, &[axis], &[1]));
+        let along =
+            |axis: usize| windows.offsets(update_dims, &movement::spread(rank, &[axis], &[1]));
         let mut offsets: Vec<Positions> = (0..rank).map(along).collect();
         let mut pairs = windows.numbers(update_dims).enumerate().filter_map(|(source, window)| {
             let mut target = Some(0);
@@ -214,13 +239,22 @@ impl Windows<'_> {
             typing::expect_axes(&format!("{name}' and '{operand_batch}"), &with_batch, rank)?;
         }
         typing::expect_length(inner, self.inner_axes, self.kept_axes(rank).len())?;
-        typing::expect_axes(inner, self.inner_axes, self.batch_dims(indices).len() + self.inner_axes.len())?;
-        for (name, axes) in [(inner, self.inner_axes), (dropped, self.dropped_axes), (operand_batch, self.operand_batch_axes)] {
+        typing::expect_axes(
+            inner,
+            self.inner_axes,
+            self.batch_dims(indices).len() + self.inner_axes.len(),
+        )?;
+        for (name, axes) in [
+            (inner, self.inner_axes),
+            (dropped, self.dropped_axes),
+            (operand_batch, self.operand_batch_axes),
+        ] {
             ensure!(axes.is_sorted(), "needs '{name}' to be sorted, but got {axes:?}");
         }
         typing::expect_length(index_batch, self.index_batch_axes, self.operand_batch_axes.len())?;
         typing::expect_axes(index_batch, self.index_batch_axes, indices.len())?;
-        for (&of_operand, &of_indices) in self.operand_batch_axes.iter().zip(self.index_batch_axes) {
+        for (&of_operand, &of_indices) in self.operand_batch_axes.iter().zip(self.index_batch_axes)
+        {
             ensure!(of_indices != vector_axis, "has the axis of index vectors in '{index_batch}'");
             let (a, b) = (operand[of_operand], indices[of_indices]);
             ensure!(a.is_compatible(b), "needs batch axes of one size, but got {a} and {b}");
@@ -249,13 +283,16 @@ impl Windows<'_> {
 
     /// For each window in turn, where it starts along each of the operand's `rank` axes.
     fn starts(&self, indices: &Tensor, rank: usize) -> Result<Vec<i64>> {
-        let (batch, strides) = (self.batch_dims(indices.shape()), row_major_strides(indices.shape()));
+        let (batch, strides) =
+            (self.batch_dims(indices.shape()), row_major_strides(indices.shape()));
         let count: usize = batch.iter().product();
         check_allocation(count, rank * size_of::<i64>())?;
         let (values, mut starts) = (indices.to_i64s()?, vec![0; count * rank]);
         for (component, &axis) in self.indexed_axes.iter().enumerate() {
             let first = component * strides.get(self.index_vector_axis).unwrap_or(&0);
-            for (window, at) in Positions::new(&batch, &self.batch_dims(&strides), first).enumerate() {
+            for (window, at) in
+                Positions::new(&batch, &self.batch_dims(&strides), first).enumerate()
+            {
                 starts[window * rank + axis] = values[at];
             }
         }

@@ -1,6 +1,7 @@
 //! Ops that rearrange or repeat all of a tensor's elements.
 
-use tenfold_ir::{Builder, Dim, Elements, Operand, Result, Type, Types, Values, ensure, family};
+use tenfold_ir::{Builder, Dim, Elements, Operand, Result, Type, TypeKind, Types, Values};
+use tenfold_ir::{ensure, family};
 
 use crate::fold::{self, MAX_REPEATED};
 use crate::interpreter::{Data, Known, Run, movement, single};
@@ -40,10 +41,15 @@ impl Rules for Reshape {
         );
         // A bounded axis may be carried along; its size is then the one that is left over.
         let unknown = to.dims().unwrap_or_default().iter().filter(|dim| !dim.is_known()).count();
-        let is_bounded = matches!(result.kind(), tenfold_ir::TypeKind::Tensor { bounds, .. } if !bounds.is_empty());
-        ensure!(unknown == 0 || (unknown == 1 && is_bounded), "needs a result of known sizes, but got {result}");
+        let is_bounded =
+            matches!(result.kind(), TypeKind::Tensor { bounds, .. } if !bounds.is_empty());
+        ensure!(
+            unknown == 0 || (unknown == 1 && is_bounded),
+            "needs a result of known sizes, but got {result}"
+        );
         let ty = declared_shape(&self.operand, result);
-        let known: Dim = typing::type_dims(result)?.iter().copied().filter(|dim| dim.is_known()).product();
+        let known: Dim =
+            typing::type_dims(result)?.iter().copied().filter(|dim| dim.is_known()).product();
         match from.element_count().get().zip(known.get()).filter(|_| unknown == 1) {
             Some((count, known @ 1..)) if count % known == 0 => {
                 let size = |dim: &Dim| dim.get().unwrap_or(count / known);
@@ -65,7 +71,9 @@ impl Rules for Reshape {
         }
         if let Some(constant) = &self.operand.constant {
             return match constant.stored().reshape(&dims) {
-                Ok(tensor) => just(fold::constant(b, Elements::new(result.clone(), tensor).ok()?).ok()?),
+                Ok(tensor) => {
+                    just(fold::constant(b, Elements::new(result.clone(), tensor).ok()?).ok()?)
+                }
                 Err(_) => resized_splat(b, &self.operand, result),
             };
         }
@@ -103,12 +111,14 @@ impl Rules for Transpose {
             let permutation = typing::pick(&inner.permutation, &self.permutation);
             return just(b.expr(inner.operand).transpose(permutation).finish().ok()?);
         }
-        let dims = self.declared[0].shape().to_static().filter(|_| self.operand.shape().is_static())?;
+        let dims =
+            self.declared[0].shape().to_static().filter(|_| self.operand.shape().is_static())?;
         if self.permutation.iter().filter(|&&axis| self.operand.dim(axis) != 1).is_sorted() {
             return just(b.expr(&self.operand).reshape(dims).finish().ok()?);
         }
         if let Some(inner) = b.producer::<BroadcastInDim>(self.operand.value) {
-            let axes = typing::pick(&movement::inverse(&self.permutation), &inner.broadcast_dimensions);
+            let axes =
+                typing::pick(&movement::inverse(&self.permutation), &inner.broadcast_dimensions);
             return just(b.expr(inner.operand).broadcast_in_dim(dims, axes).finish().ok()?);
         }
         resized_splat(b, &self.operand, &self.declared[0])
@@ -209,7 +219,8 @@ impl Rules for Reverse {
             return just(self.operand.value);
         }
         let inner = b.producer::<Reverse>(self.operand.value)?;
-        let is_reversed = |axis: &usize| self.dimensions.contains(axis) != inner.dimensions.contains(axis);
+        let is_reversed =
+            |axis: &usize| self.dimensions.contains(axis) != inner.dimensions.contains(axis);
         let axes: Vec<usize> = (0..self.operand.rank()?).filter(is_reversed).collect();
         just(b.expr(&inner.operand).reverse(axes).finish().ok()?)
     }

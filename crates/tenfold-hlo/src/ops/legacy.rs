@@ -18,7 +18,8 @@ op! {
 
 impl Broadcast {
     fn static_form<'b>(&self, b: &'b Builder) -> Option<Expr<'b>> {
-        let dims = self.declared[0].shape().to_static().filter(|_| self.operand.shape().is_static())?;
+        let dims =
+            self.declared[0].shape().to_static().filter(|_| self.operand.shape().is_static())?;
         Some(b.expr(&self.operand).broadcast_to(dims))
     }
 }
@@ -28,7 +29,10 @@ impl Rules for Broadcast {
 
     fn infer(&self) -> Result<Types> {
         let added = self.broadcast_sizes.iter().map(|&size| Dim::from(size));
-        one(self.operand.ty.with_shape(added.chain(typing::dims(&self.operand)?.iter().copied()).collect()))
+        one(self
+            .operand
+            .ty
+            .with_shape(added.chain(typing::dims(&self.operand)?.iter().copied()).collect()))
     }
 
     by_static_form!();
@@ -36,7 +40,8 @@ impl Rules for Broadcast {
 
 op! {
     /// The product of vectors or matrices.
-    Pure "stablehlo.dot" Dot(lhs: Tensor, rhs: Tensor) { precision_config: Option<List<Precision>> } -> result
+    Pure "stablehlo.dot" Dot(lhs: Tensor, rhs: Tensor)
+        { precision_config: Option<List<Precision>> } -> result
 }
 
 impl Dot {
@@ -58,9 +63,14 @@ impl Dot {
 }
 
 impl Rules for Dot {
+    const STYLE: Style = Style::Product;
+
     fn infer(&self) -> Result<Types> {
         let ranks = [typing::dims(&self.lhs)?.len(), typing::dims(&self.rhs)?.len()];
-        ensure!(ranks.iter().all(|rank| (1..=2).contains(rank)), "needs vectors or matrices, but got the ranks {ranks:?}");
+        ensure!(
+            ranks.iter().all(|rank| (1..=2).contains(rank)),
+            "needs vectors or matrices, but got the ranks {ranks:?}"
+        );
         let general = DotGeneral {
             lhs: self.lhs.clone(),
             rhs: self.rhs.clone(),
@@ -85,13 +95,20 @@ impl TorchIndexSelect {
     fn axis_and_batch_rank(&self) -> Result<(usize, usize)> {
         let axis = crate::expr::Axis::resolve(self.dim, typing::dims(&self.operand)?.len())?;
         let rank = typing::dims(&self.index)?.len();
-        let batch_rank = if self.batch_dims < 0 { self.batch_dims + rank as i64 } else { self.batch_dims };
+        let batch_rank =
+            if self.batch_dims < 0 { self.batch_dims + rank as i64 } else { self.batch_dims };
         let batch_rank = usize::try_from(batch_rank).ok().filter(|&count| count <= axis.min(rank));
-        Ok((axis, batch_rank.ok_or_else(|| error!("cannot have {} batch axes before axis {axis}", self.batch_dims))?))
+        Ok((
+            axis,
+            batch_rank.ok_or_else(|| {
+                error!("cannot have {} batch axes before axis {axis}", self.batch_dims)
+            })?,
+        ))
     }
 
     fn static_form<'b>(&self, b: &'b Builder) -> Option<Expr<'b>> {
-        let (axis, batch_rank) = self.axis_and_batch_rank().ok().filter(|_| self.operand.shape().is_static())?;
+        let (axis, batch_rank) =
+            self.axis_and_batch_rank().ok().filter(|_| self.operand.shape().is_static())?;
         Some(b.expr(&self.operand).take_batched(b.expr(&self.index), axis, batch_rank))
     }
 }
@@ -103,8 +120,13 @@ impl Rules for TorchIndexSelect {
         let (axis, batch_rank) = self.axis_and_batch_rank()?;
         let (dims, index) = (typing::dims(&self.operand)?, typing::dims(&self.index)?);
         let is_shared = dims.iter().zip(&index[..batch_rank]).all(|(a, &b)| a.is_compatible(b));
-        ensure!(is_shared, "needs {batch_rank} shared first axes, but got the shapes {dims:?} and {index:?}");
-        one(self.operand.ty.with_shape([&dims[..axis], &index[batch_rank..], &dims[axis + 1..]].concat()[..].into()))
+        ensure!(
+            is_shared,
+            "needs {batch_rank} shared first axes, but got the shapes {dims:?} and {index:?}"
+        );
+        one(self.operand.ty.with_shape(
+            [&dims[..axis], &index[batch_rank..], &dims[axis + 1..]].concat()[..].into(),
+        ))
     }
 
     by_static_form!();
@@ -129,14 +151,23 @@ struct Equation<'a> {
 impl<'a> Equation<'a> {
     fn parse(text: &str, operands: &[&'a Operand]) -> Result<Equation<'a>> {
         let letters = |term: &str| term.chars().filter(|letter| *letter != ' ').collect::<Vec<_>>();
-        let (inputs, output) = text.split_once("->").ok_or_else(|| error!("needs '->' in {text:?}"))?;
+        let (inputs, output) =
+            text.split_once("->").ok_or_else(|| error!("needs '->' in {text:?}"))?;
         let terms: Vec<Vec<char>> = inputs.split(',').chain([output]).map(letters).collect();
         ensure!(terms.len() == operands.len() + 1, "needs {} operands in {text:?}", operands.len());
         for term in &terms {
-            let is_new = |(index, letter): (usize, &char)| letter.is_alphabetic() && !term[..index].contains(letter);
-            ensure!(term.iter().enumerate().all(is_new), "needs a different letter for each axis in {text:?}");
+            let is_new = |(index, letter): (usize, &char)| {
+                letter.is_alphabetic() && !term[..index].contains(letter)
+            };
+            ensure!(
+                term.iter().enumerate().all(is_new),
+                "needs a different letter for each axis in {text:?}"
+            );
         }
-        Ok(Equation { inputs: operands.iter().copied().zip(terms).collect(), output: letters(output) })
+        Ok(Equation {
+            inputs: operands.iter().copied().zip(terms).collect(),
+            output: letters(output),
+        })
     }
 
     fn infer(&self, declared: &DeclaredTypes) -> Result<Types> {
@@ -145,17 +176,24 @@ impl<'a> Equation<'a> {
             typing::expect_length("a term of einsum_config", term, typing::dims(operand)?.len())?;
             for (letter, &size) in term.iter().zip(typing::dims(operand)?) {
                 let known = sizes.entry(*letter).or_insert(size);
-                *known = known.merge(size).ok_or_else(|| error!("has the sizes {known} and {size} for '{letter}'"))?;
+                *known = known
+                    .merge(size)
+                    .ok_or_else(|| error!("has the sizes {known} and {size} for '{letter}'"))?;
             }
         }
-        let size = |letter| sizes.get(letter).copied().ok_or_else(|| error!("has '{letter}' in no operand"));
+        let size = |letter| {
+            sizes.get(letter).copied().ok_or_else(|| error!("has '{letter}' in no operand"))
+        };
         let ty = declared.first().unwrap_or(&self.inputs[0].0.ty);
         one(ty.with_shape(self.output.iter().map(size).collect::<Result<_>>()?))
     }
 
     fn build<'b>(&self, b: &'b Builder, result: &tenfold_ir::Type) -> Option<Expr<'b>> {
         let places = |letters: &[char], term: &[char]| -> Vec<usize> {
-            letters.iter().filter_map(|letter| term.iter().position(|other| other == letter)).collect()
+            letters
+                .iter()
+                .filter_map(|letter| term.iter().position(|other| other == letter))
+                .collect()
         };
         let only = |term: &[char], keep: &dyn Fn(&char) -> bool| -> Vec<char> {
             term.iter().copied().filter(keep).collect()
@@ -174,13 +212,21 @@ impl<'a> Equation<'a> {
                     rhs_contracting_dimensions: places(&contracted, right),
                 };
                 let free = only(&[&left[..], right].concat(), &|letter| !shared.contains(letter));
-                (first.dot_general(b.expr(rhs).convert(first.dtype()), dimensions), [batch, free].concat())
+                (
+                    first.dot_general(b.expr(rhs).convert(first.dtype()), dimensions),
+                    [batch, free].concat(),
+                )
             }
             inputs => (first, inputs[0].1.clone()),
         };
         let summed = places(&only(&term, &|letter| !self.output.contains(letter)), &term);
         let total = if summed.is_empty() { product } else { product.sum(summed) };
-        Some(total.transpose(places(&self.output, &only(&term, &|letter| self.output.contains(letter)))))
+        Some(
+            total.transpose(places(
+                &self.output,
+                &only(&term, &|letter| self.output.contains(letter)),
+            )),
+        )
     }
 }
 
@@ -188,7 +234,8 @@ macro_rules! einsum_rules {
     ($($view:ident($($operand:ident),+)),*) => {
         $(impl $view {
             fn static_form<'b>(&self, b: &'b Builder) -> Option<Expr<'b>> {
-                Equation::parse(&self.einsum_config, &[$(&self.$operand),+]).ok()?.build(b, &self.declared[0])
+                let equation = Equation::parse(&self.einsum_config, &[$(&self.$operand),+]).ok()?;
+                equation.build(b, &self.declared[0])
             }
         }
 

@@ -41,7 +41,8 @@ impl Rules for Cholesky {
 
     fn evaluate(&self, _: &Run) -> Result<Data> {
         let a = transposed_if(!self.lower, self.a.data()?)?;
-        let factor = if a.dtype().is_complex() { lower_factor::<Complex64> } else { lower_factor::<f64> };
+        let factor =
+            if a.dtype().is_complex() { lower_factor::<Complex64> } else { lower_factor::<f64> };
         single(transposed_if(!self.lower, factor(&a)?)?)
     }
 
@@ -56,9 +57,11 @@ fn lower_factor<T: Wide + ComplexFloat>(a: &Tensor) -> Result<Tensor> {
     for l in all.chunks_mut((n * n).max(1)) {
         let mut is_definite = true;
         for (i, j) in (0..n).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-            let rest = (0..j).fold(l[i * n + j], |rest, k| rest - l[i * n + k] * l[j * n + k].conj());
+            let rest =
+                (0..j).fold(l[i * n + j], |rest, k| rest - l[i * n + k] * l[j * n + k].conj());
             l[j * n + i] = T::zero();
-            l[i * n + j] = if i == j { real(rest.into().to_f64().sqrt()) } else { rest / l[j * n + j] };
+            l[i * n + j] =
+                if i == j { real(rest.into().to_f64().sqrt()) } else { rest / l[j * n + j] };
             is_definite &= i != j || rest.into().to_f64() > 0.0;
         }
         if !is_definite {
@@ -84,15 +87,26 @@ impl Rules for TriangularSolve {
         let (batch, size) = square_matrices(&self.a)?;
         let matrix = if self.left_side { [size, Dim::UNKNOWN] } else { [Dim::UNKNOWN, size] };
         let expected = [batch, &matrix].concat()[..].into();
-        ensure!(self.b.shape().is_compatible(&expected), "needs 'b' of shape {expected}, but got {}", self.b.shape());
+        ensure!(
+            self.b.shape().is_compatible(&expected),
+            "needs 'b' of shape {expected}, but got {}",
+            self.b.shape()
+        );
         one(typing::requantized(self.b.ty.clone(), self.declared.first()))
     }
 
     fn evaluate(&self, _: &Run) -> Result<Data> {
         // x a = b is the transpose of a' x' = b'.
         let flips = (self.transpose_a != MatrixTranspose::None) == self.left_side;
-        let (a, b) = (transposed_if(flips, self.a.data()?)?, transposed_if(!self.left_side, self.b.data()?)?);
-        let solve = if a.dtype().is_complex() { Self::substitute::<Complex64> } else { Self::substitute::<f64> };
+        let (a, b) = (
+            transposed_if(flips, self.a.data()?)?,
+            transposed_if(!self.left_side, self.b.data()?)?,
+        );
+        let solve = if a.dtype().is_complex() {
+            Self::substitute::<Complex64>
+        } else {
+            Self::substitute::<f64>
+        };
         single(transposed_if(!self.left_side, solve(self, &a, &b, self.lower != flips)?)?)
     }
 
@@ -102,18 +116,30 @@ impl Rules for TriangularSolve {
 }
 
 impl TriangularSolve {
-    fn substitute<T: Wide + ComplexFloat>(&self, a: &Tensor, b: &Tensor, is_lower: bool) -> Result<Tensor> {
+    fn substitute<T: Wide + ComplexFloat>(
+        &self,
+        a: &Tensor,
+        b: &Tensor,
+        is_lower: bool,
+    ) -> Result<Tensor> {
         let (n, columns) = (b.shape()[b.rank() - 2], b.shape()[b.rank() - 1]);
         let (matrices, mut solutions) = (elements::widen::<T>(a)?, elements::widen::<T>(b)?);
         let conjugates = self.transpose_a == MatrixTranspose::Adjoint;
-        for (a, x) in matrices.chunks((n * n).max(1)).zip(solutions.chunks_mut((n * columns).max(1))) {
-            let a = |i: usize, j: usize| if conjugates { a[i * n + j].conj() } else { a[i * n + j] };
+        for (a, x) in
+            matrices.chunks((n * n).max(1)).zip(solutions.chunks_mut((n * columns).max(1)))
+        {
+            let a =
+                |i: usize, j: usize| if conjugates { a[i * n + j].conj() } else { a[i * n + j] };
             for step in 0..n {
-                let (i, solved) = if is_lower { (step, 0..step) } else { (n - 1 - step, n - step..n) };
+                let (i, solved) =
+                    if is_lower { (step, 0..step) } else { (n - 1 - step, n - step..n) };
                 for column in 0..columns {
                     let start = x[i * columns + column];
-                    let rest = solved.clone().fold(start, |rest, j| rest - a(i, j) * x[j * columns + column]);
-                    x[i * columns + column] = if self.unit_diagonal { rest } else { rest / a(i, i) };
+                    let rest = solved
+                        .clone()
+                        .fold(start, |rest, j| rest - a(i, j) * x[j * columns + column]);
+                    x[i * columns + column] =
+                        if self.unit_diagonal { rest } else { rest / a(i, i) };
                 }
             }
         }

@@ -7,8 +7,24 @@ use super::arithmetic::divide;
 use super::formula::elementwise;
 
 family![
-    Ceil, Floor, RoundNearestAfz, RoundNearestEven, IsFinite, Sqrt, Rsqrt, Cbrt, Exponential,
-    ExponentialMinusOne, Log, LogPlusOne, Logistic, Sine, Cosine, Tan, Tanh, Atan2,
+    Ceil,
+    Floor,
+    RoundNearestAfz,
+    RoundNearestEven,
+    IsFinite,
+    Sqrt,
+    Rsqrt,
+    Cbrt,
+    Exponential,
+    ExponentialMinusOne,
+    Log,
+    LogPlusOne,
+    Logistic,
+    Sine,
+    Cosine,
+    Tan,
+    Tanh,
+    Atan2,
 ];
 
 const ONE: Complex64 = Complex64::ONE;
@@ -24,7 +40,9 @@ elementwise! {
     "stablehlo.round_nearest_afz" RoundNearestAfz(operand): Float { float: |[x]| x.round() }
 
     /// Rounds to the nearest integer, ties to even.
-    "stablehlo.round_nearest_even" RoundNearestEven(operand): Float { float: |[x]| x.round_ties_even() }
+    "stablehlo.round_nearest_even" RoundNearestEven(operand): Float {
+        float: |[x]| x.round_ties_even(),
+    }
 
     /// Whether the operand is neither infinite nor NaN.
     "stablehlo.is_finite" IsFinite(operand): Float {
@@ -86,13 +104,17 @@ elementwise! {
     /// The sine.
     "stablehlo.sine" Sine(operand): Float | Complex {
         float: |[x]| x.sin(),
-        complex: |[z], _| Complex64::new(times(z.re.sin(), z.im.cosh()), times(z.re.cos(), z.im.sinh())),
+        complex: |[z], _| {
+            Complex64::new(times(z.re.sin(), z.im.cosh()), times(z.re.cos(), z.im.sinh()))
+        },
     }
 
     /// The cosine.
     "stablehlo.cosine" Cosine(operand): Float | Complex {
         float: |[x]| x.cos(),
-        complex: |[z], _| Complex64::new(times(z.re.cos(), z.im.cosh()), -times(z.re.sin(), z.im.sinh())),
+        complex: |[z], _| {
+            Complex64::new(times(z.re.cos(), z.im.cosh()), -times(z.re.sin(), z.im.sinh()))
+        },
     }
 
     /// The tangent.
@@ -160,13 +182,15 @@ fn sqrt(z: Complex64) -> Complex64 {
     Complex64::new(re, im.copysign(z.im))
 }
 
-/// Kahan's form, which neither cancels nor overflows.
+/// This form neither cancels nor overflows.
 fn tanh(z: Complex64) -> Complex64 {
-    if z.re.abs() > 300.0 {
-        let im = 4.0 * z.im.sin() * z.im.cos() * (-2.0 * z.re.abs()).exp();
-        return Complex64::new(z.re.signum(), im);
+    let (sin, cos) = z.im.sin_cos();
+    if z.im == 0.0 {
+        return Complex64::new(z.re.tanh(), z.im);
     }
-    let (tan, sinh) = (z.im.tan(), z.re.sinh());
-    let secant_squared = 1.0 + tan * tan;
-    Complex64::new(secant_squared * z.re.cosh() * sinh, tan) / (1.0 + secant_squared * sinh * sinh)
+    if z.re.abs() > 300.0 {
+        return Complex64::new(z.re.signum(), 4.0 * sin * cos * (-2.0 * z.re.abs()).exp());
+    }
+    let sinh = z.re.sinh();
+    Complex64::new(sinh * z.re.cosh(), sin * cos) / (sinh * sinh + cos * cos)
 }

@@ -19,10 +19,19 @@ op! {
 }
 
 /// Checks a reduction's initial values and body, and gives its results' element types.
-pub(super) fn reduced_elements(inputs: &[Operand], inits: &[Operand], body: &Body) -> Result<Vec<Type>> {
+pub(super) fn reduced_elements(
+    inputs: &[Operand],
+    inits: &[Operand],
+    body: &Body,
+) -> Result<Vec<Type>> {
     for (input, init) in inputs.iter().zip(inits) {
         typing::expect_scalar("init_values", init)?;
-        ensure!(typing::same_baseline(&input.ty, &init.ty), "cannot reduce a {} from a {}", input.ty, init.ty);
+        ensure!(
+            typing::same_baseline(&input.ty, &init.ty),
+            "cannot reduce a {} from a {}",
+            input.ty,
+            init.ty
+        );
     }
     typing::combined_elements("body", body, inputs)
 }
@@ -42,9 +51,16 @@ impl Rules for Reduce {
     fn evaluate(&self, run: &Run) -> Result<Data> {
         let (inputs, dims) = (body::promoted(&self.inputs, &self.body)?, self.declared.data()?.1);
         let inits = body::promoted(&self.init_values, &self.body)?;
-        let initial = inits.iter().map(|init| movement::broadcast(init, &dims, &[])).collect::<Result<Vec<_>>>()?;
+        let initial = inits
+            .iter()
+            .map(|init| movement::broadcast(init, &dims, &[]))
+            .collect::<Result<Vec<_>>>()?;
         let rank = inputs[0].rank();
-        let strides = movement::spread(rank, &typing::other_axes(rank, &self.dimensions), &row_major_strides(&dims));
+        let strides = movement::spread(
+            rank,
+            &typing::other_axes(rank, &self.dimensions),
+            &row_major_strides(&dims),
+        );
         let targets = Positions::new(inputs[0].shape(), &strides, 0);
         body::accumulate(run, &self.body, &initial, &inputs, &mut targets.zip(0..))
     }
@@ -56,7 +72,8 @@ fn scalar_type(operand: &Operand) -> Type {
 
 op! {
     /// Applies `computation` to the inputs' elements at each position.
-    Pure "stablehlo.map" Map(inputs: [Tensor]) { dimensions: Vec<usize> } regions(computation) -> result
+    Pure "stablehlo.map" Map(inputs: [Tensor])
+        { dimensions: Vec<usize> } regions(computation) -> result
 }
 
 impl Rules for Map {
@@ -66,15 +83,25 @@ impl Rules for Map {
         let (input, axes) = (typing::same_shape(&self.inputs)?, &self.dimensions);
         let is_whole = axes.iter().copied().eq(0..typing::type_dims(&input)?.len());
         ensure!(is_whole, "needs 'dimensions' to list every axis in order, but got {axes:?}");
-        let result = self.computation.results.first().ok_or_else(|| error!("needs 'computation' to return a value"))?;
+        let result = self
+            .computation
+            .results
+            .first()
+            .ok_or_else(|| error!("needs 'computation' to return a value"))?;
         let arguments: Vec<Type> = self.inputs.iter().map(scalar_type).collect();
-        typing::expect_body("computation", &self.computation, &arguments, &[result.with_shape(Shape::SCALAR)])?;
+        typing::expect_body(
+            "computation",
+            &self.computation,
+            &arguments,
+            &[result.with_shape(Shape::SCALAR)],
+        )?;
         one(input.with_element(result.element().clone()))
     }
 
     fn evaluate(&self, run: &Run) -> Result<Data> {
         let (inputs, (dtype, dims)) = (self.inputs.data()?, self.declared.data()?);
-        let (mut result, mut computation) = (Canvas::zeros(dtype, &dims)?, ScalarBody::new(run, &self.computation));
+        let (mut result, mut computation) =
+            (Canvas::zeros(dtype, &dims)?, ScalarBody::new(run, &self.computation));
         for position in 0..inputs[0].len() {
             let arguments: Vec<Scalar> = inputs.iter().map(|input| input.at(position)).collect();
             result.set(position, computation.call(&arguments)?[0]);
@@ -103,8 +130,14 @@ impl Rules for Sort {
 
     fn infer(&self) -> Result<Types> {
         self.axis()?;
-        let arguments: Vec<Type> = self.inputs.iter().flat_map(|x| [scalar_type(x), scalar_type(x)]).collect();
-        typing::expect_body("comparator", &self.comparator, &arguments, &[Type::ranked(&[], DType::Bool)])?;
+        let arguments: Vec<Type> =
+            self.inputs.iter().flat_map(|x| [scalar_type(x), scalar_type(x)]).collect();
+        typing::expect_body(
+            "comparator",
+            &self.comparator,
+            &arguments,
+            &[Type::ranked(&[], DType::Bool)],
+        )?;
         Ok(typing::types(&self.inputs).into())
     }
 
@@ -121,10 +154,13 @@ impl Rules for Sort {
         };
         let mut origins = vec![0; count];
         let others = typing::other_axes(dims.len(), &[axis]);
-        let firsts = Positions::new(&typing::pick(dims, &others), &typing::pick(&strides, &others), 0);
+        let firsts =
+            Positions::new(&typing::pick(dims, &others), &typing::pick(&strides, &others), 0);
         for first in firsts.take(count) {
             let line = Positions::new(&[dims[axis]], &[strides[axis]], first);
-            for (position, origin) in line.clone().zip(merge_sort(line.collect(), &mut goes_before)?) {
+            for (position, origin) in
+                line.clone().zip(merge_sort(line.collect(), &mut goes_before)?)
+            {
                 origins[position] = origin;
             }
         }

@@ -26,7 +26,8 @@ impl Rules for Slice {
         typing::expect_length("strides", &self.strides, dims.len())?;
         typing::expect_positive("strides", &self.strides)?;
         let size = |axis: usize| {
-            let (start, limit, size) = (self.start_indices[axis], self.limit_indices[axis], dims[axis]);
+            let (start, limit, size) =
+                (self.start_indices[axis], self.limit_indices[axis], dims[axis]);
             let fits = start <= limit && size.get().is_none_or(|size| limit <= size);
             ensure!(fits, "cannot take {start}:{limit} from axis {axis} of size {size}");
             Ok((limit - start).div_ceil(self.strides[axis]))
@@ -139,7 +140,8 @@ impl Rules for DynamicUpdateSlice {
         if self.update.shape().element_count() == 0 {
             return just(self.operand.value);
         }
-        just(self.update.value).filter(|_| self.update.shape().is_static() && self.update.ty == self.operand.ty)
+        just(self.update.value)
+            .filter(|_| self.update.shape().is_static() && self.update.ty == self.operand.ty)
     }
 }
 
@@ -170,7 +172,9 @@ impl Rules for Concatenate {
     const STYLE: Style = Style::Movement;
 
     fn infer(&self) -> Result<Types> {
-        let Some((first, rest)) = self.inputs.split_first() else { bail!("needs at least one input") };
+        let Some((first, rest)) = self.inputs.split_first() else {
+            bail!("needs at least one input")
+        };
         let (mut dims, joined) = (typing::dims(first)?.to_vec(), self.dimension);
         typing::expect_axes("dimension", &[joined], dims.len())?;
         for input in rest {
@@ -178,10 +182,14 @@ impl Rules for Concatenate {
                 if axis == joined { Some(a + b) } else { a.merge(b) }
             };
             let other = typing::dims(input)?;
-            let merged: Option<Vec<Dim>> = dims.iter().zip(other).enumerate().map(combine).collect();
+            let merged: Option<Vec<Dim>> =
+                dims.iter().zip(other).enumerate().map(combine).collect();
             match merged.filter(|_| other.len() == dims.len()) {
                 Some(merged) => dims = merged,
-                None => bail!("cannot join the shapes {} and {other:?} along axis {joined}", first.shape()),
+                None => bail!(
+                    "cannot join the shapes {} and {other:?} along axis {joined}",
+                    first.shape()
+                ),
             }
         }
         one(typing::requantized(first.ty.with_shape(dims[..].into()), self.declared.first()))

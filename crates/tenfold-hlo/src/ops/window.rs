@@ -14,11 +14,20 @@ use crate::typing;
 family![ReduceWindow, SelectAndScatter];
 
 /// A window from an op's strides, base dilations, window dilations and padding, if it has them.
-pub(super) fn complete(rank: usize, lists: [&Option<Vec<usize>>; 3], padding: &Option<Pairs>) -> Window {
-    let [strides, base_dilations, window_dilations] =
-        lists.map(|list| list.clone().filter(|list| !list.is_empty()).unwrap_or_else(|| vec![1; rank]));
+pub(super) fn complete(
+    rank: usize,
+    lists: [&Option<Vec<usize>>; 3],
+    padding: &Option<Pairs>,
+) -> Window {
+    let [strides, base_dilations, window_dilations] = lists
+        .map(|list| list.clone().filter(|list| !list.is_empty()).unwrap_or_else(|| vec![1; rank]));
     let padding = padding.clone().map(|pairs| pairs.0).filter(|pairs| !pairs.is_empty());
-    Window { strides, padding: padding.unwrap_or_else(|| vec![(0, 0); rank]), base_dilations, window_dilations }
+    Window {
+        strides,
+        padding: padding.unwrap_or_else(|| vec![(0, 0); rank]),
+        base_dilations,
+        window_dilations,
+    }
 }
 
 impl Window {
@@ -27,15 +36,23 @@ impl Window {
         typing::expect_length("window_dimensions", sizes, dims.len())?;
         typing::expect_length("padding", &self.padding, dims.len())?;
         let lists = [&self.strides, &self.base_dilations, &self.window_dilations];
-        for (name, list) in ["window_strides", "the input's dilations", "the window's dilations"].iter().zip(lists) {
+        for (name, list) in
+            ["window_strides", "the input's dilations", "the window's dilations"].iter().zip(lists)
+        {
             typing::expect_length(name, list, dims.len())?;
             typing::expect_positive(name, list)?;
         }
         let places = |axis: usize| {
-            let Some((dim, size)) = dims[axis].get().zip(sizes[axis].get()) else { return Dim::UNKNOWN };
+            let Some((dim, size)) = dims[axis].get().zip(sizes[axis].get()) else {
+                return Dim::UNKNOWN;
+            };
             let padded = movement::padded_size(dim, self.padding[axis], self.base_dilations[axis]);
             let span = movement::padded_size(size, (0, 0), self.window_dilations[axis]);
-            let count = if padded <= 0 || span > padded { 0 } else { (padded - span) / self.strides[axis] as i128 + 1 };
+            let count = if padded <= 0 || span > padded {
+                0
+            } else {
+                (padded - span) / self.strides[axis] as i128 + 1
+            };
             Dim::from_signed(count.min(i64::MAX.into()) as i64)
         };
         Ok((0..dims.len()).map(places).collect())
@@ -44,7 +61,8 @@ impl Window {
     /// The positions in a padded tensor of `dims` of each element of each window in turn.
     fn positions(&self, dims: &[usize], places: &[usize], sizes: &[usize]) -> Positions {
         let strides = row_major_strides(dims);
-        let steps = [&self.strides, &self.window_dilations].map(|steps| movement::scaled(steps, &strides));
+        let steps =
+            [&self.strides, &self.window_dilations].map(|steps| movement::scaled(steps, &strides));
         Positions::new(&[places, sizes].concat(), &[&steps[0][..], &steps[1]].concat(), 0)
     }
 }
@@ -129,13 +147,23 @@ impl Rules for SelectAndScatter {
 
     fn infer(&self) -> Result<Types> {
         let (sizes, window) = self.sizes_and_window();
-        let places = Shape::from(&window.places(typing::dims(&self.operand)?, &window_sizes(sizes)?)?[..]);
+        let places =
+            Shape::from(&window.places(typing::dims(&self.operand)?, &window_sizes(sizes)?)?[..]);
         let source = self.source.shape();
         ensure!(places.is_compatible(source), "needs a source of shape {places}, but got {source}");
         let scalar = self.operand.ty.with_shape(Shape::SCALAR);
-        typing::expect_body("select", &self.select, &[scalar.clone(), scalar], &[Type::ranked(&[], DType::Bool)])?;
+        typing::expect_body(
+            "select",
+            &self.select,
+            &[scalar.clone(), scalar],
+            &[Type::ranked(&[], DType::Bool)],
+        )?;
         typing::expect_scalar("init_value", &self.init_value)?;
-        let elements = typing::combined_elements("scatter", &self.scatter, std::slice::from_ref(&self.source))?;
+        let elements = typing::combined_elements(
+            "scatter",
+            &self.scatter,
+            std::slice::from_ref(&self.source),
+        )?;
         one(self.operand.ty.with_element(elements[0].clone()))
     }
 
@@ -145,16 +173,24 @@ impl Rules for SelectAndScatter {
         let (source, init) = (promoted(&self.source)?, promoted(&self.init_value)?);
         // Each element's own position, and -1 in the padding.
         let origins = Tensor::from_fn(DType::I64, operand.shape(), Into::into)?;
-        let origins = movement::pad(&origins, &Tensor::scalar(-1_i64), &window.padding, &window.base_dilations)?;
+        let origins = movement::pad(
+            &origins,
+            &Tensor::scalar(-1_i64),
+            &window.padding,
+            &window.base_dilations,
+        )?;
         let mut positions = window.positions(origins.shape(), source[0].shape(), sizes);
-        let (origins, mut select) = (origins.as_slice::<i64>()?, ScalarBody::new(run, &self.select));
+        let (origins, mut select) =
+            (origins.as_slice::<i64>()?, ScalarBody::new(run, &self.select));
         let mut pairs = Vec::new();
         for place in 0..source[0].len() {
             let mut chosen = None;
             let members = positions.by_ref().take(sizes.iter().product());
             for candidate in members.filter_map(|at| usize::try_from(origins[at]).ok()) {
                 chosen = match chosen {
-                    Some(best) if select.holds(&[operand.at(best), operand.at(candidate)])? => chosen,
+                    Some(best) if select.holds(&[operand.at(best), operand.at(candidate)])? => {
+                        chosen
+                    }
                     _ => Some(candidate),
                 };
             }

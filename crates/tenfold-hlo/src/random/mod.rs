@@ -25,7 +25,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use generator::Generator;
 use tenfold_ir::func::{self, Function};
-use tenfold_ir::{Builder, Module, Result, Tensor, error};
+use tenfold_ir::text::{PrintOptions, print};
+use tenfold_ir::{Builder, Module, Registry, Result, Tensor, error};
 
 use crate::interpreter;
 use crate::ops::expect::Nearness;
@@ -104,7 +105,9 @@ pub fn hold_against_interpreter(
             }
         }
         let (program, error) = smallest;
-        return Err(error.note(format!("seed {seed} shrinks to:\n{}", listing(&program))));
+        let options = PrintOptions { elide_above: Some(16), ..PrintOptions::default() };
+        let text = print(&program.module, &Registry::new(crate::DIALECTS.iter().copied()), options);
+        return Err(error.note(format!("seed {seed} shrinks to:\n{text}")));
     }
     Ok(())
 }
@@ -120,23 +123,4 @@ fn largest_magnitude(tensor: &Tensor) -> f64 {
         .map(|value| value.to_f64().abs())
         .filter(|value| value.is_finite())
         .fold(0.0, f64::max)
-}
-
-fn listing(program: &Program) -> String {
-    let module = &program.module;
-    let line = |op| {
-        let types: Vec<tenfold_ir::Type> = module.types(module.results(op));
-        let attributes = module
-            .attributes(op)
-            .iter()
-            .map(|(name, value)| format!("{name}={}", value.describe()));
-        format!(
-            "{:?} = {} {:?} {:?} : {types:?}\n",
-            module.results(op),
-            module.name(op),
-            module.operands(op),
-            attributes.collect::<Vec<_>>()
-        )
-    };
-    module.walk(program.function.0).into_iter().map(line).collect()
 }

@@ -13,7 +13,9 @@ use crate::formats::{self, Source};
 use crate::{ErrorKind, Format, Options, Outputs, Result, Signature, Tensor};
 
 /// The signatures that are used when none is named, in order of preference.
-const DEFAULT_SIGNATURES: [&str; 2] = ["serving_default", "main"];
+const DEFAULT_SIGNATURES: [&str; 3] = ["serving_default", "main", KERAS_INFERENCE];
+/// The function that Keras 2 would have made `serving_default`.
+const KERAS_INFERENCE: &str = "_default_save_signature";
 
 /// A model, with its weights and the threads that run it.
 pub struct Model {

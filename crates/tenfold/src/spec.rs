@@ -40,7 +40,7 @@ impl TensorSpec {
         Some(self.ty.shape().dims()?.iter().map(|dim| dim.get()).collect())
     }
 
-    /// Whether this is an input that has a default value.
+    /// Whether this is an input that may be left out.
     pub fn is_optional(&self) -> bool {
         self.default.is_some()
     }

@@ -43,9 +43,19 @@ pub fn import_graph_def(
     fetches: &[String],
 ) -> Result<Imported> {
     let file = GraphFile::read(name, bytes.clone(), &Bytes::from_owner(bytes))?;
+    import_part(&file, &Variables::default(), feeds, fetches)
+}
+
+/// Imports the part of a file's main graph that [`import_graph_def`] describes.
+pub fn import_part(
+    file: &GraphFile,
+    variables: &Variables,
+    feeds: &[String],
+    fetches: &[String],
+) -> Result<Imported> {
     let graph = file.main_graph()?;
-    let request = request(&file, &graph, feeds, fetches).at(&file.location())?;
-    let imported = import(&file, &graph, &Variables::default(), request);
+    let request = request(file, &graph, feeds, fetches).at(&file.location())?;
+    let imported = import(file, &graph, variables, request);
     file.release();
     imported
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use tenfold_ir::{Context, Location, Result, Shape, Type, ensure, error};
+use tenfold_ir::{Context, DType, Dims, Location, Result, Shape, Tensor, Type, ensure, error};
 
 use super::checkpoint::Checkpoint;
 use super::graph::{Edge, Graph, Output};
@@ -11,7 +11,7 @@ use super::graph_file::GraphFile;
 use super::import::{Request, import};
 use super::proto::{self, MetaGraph, SavedModelProto, SignatureDef, TensorInfo};
 use super::restore::{self, Restored, Variables};
-use super::{Folder, Imported, Port, objects, suggest, tensor};
+use super::{Folder, Imported, Port, graph_def, objects, suggest, tensor};
 
 pub const SAVED_MODEL_FILE: &str = "saved_model.pb";
 const CHECKPOINT: &str = "variables/variables";
@@ -98,13 +98,18 @@ impl SavedModel {
     }
 
     /// Imports a signature. If there are `fetches`, they are the outputs, each one of the
-    /// signature's or a tensor of the graph, and the inputs are those that they need.
+    /// signature's or a tensor of the graph, and the inputs that they do not need are optional.
     pub fn import(&self, signature: &str, fetches: &[String]) -> Result<Imported> {
         let graph = self.file.main_graph()?;
         let request = self.request(&graph, signature, fetches).at(&self.location())?;
         let imported = import(&self.file, &graph, &self.variables, request);
         self.file.release();
         imported
+    }
+
+    /// Imports a part of the main graph as that of a GraphDef, with no signature.
+    pub fn import_graph(&self, feeds: &[String], fetches: &[String]) -> Result<Imported> {
+        graph_def::import_part(&self.file, &self.variables, feeds, fetches)
     }
 
     fn request<'a>(
@@ -131,8 +136,20 @@ impl SavedModel {
         let fetches: Vec<(String, Output)> = fetches.iter().map(fetch).collect::<Result<_>>()?;
         let roots: Vec<usize> = fetches.iter().map(|(_, output)| output.node).collect();
         let needed: BTreeSet<usize> = graph.order(&roots, |_: Edge| false)?.into_iter().collect();
-        feeds.retain(|(_, output)| needed.contains(&output.node));
+        for (port, _) in feeds.iter_mut().filter(|(_, output)| !needed.contains(&output.node)) {
+            port.default = port.default.take().or_else(|| stand_in(&port.ty));
+        }
         Ok(Request { feeds, fetches })
+    }
+}
+
+/// A small tensor of type `ty`, for an input that nothing reads.
+fn stand_in(ty: &Type) -> Option<Tensor> {
+    let dims = ty.shape().dims().unwrap_or_default().iter().map(|dim| dim.get().unwrap_or(0));
+    let dims: Dims = dims.collect();
+    match ty.dtype()? {
+        DType::String => Tensor::from_strings(&[], vec![vec![]]).ok()?.take(&dims, |_| 0).ok(),
+        dtype => Tensor::filled(dtype, &dims, |_| ()).ok(),
     }
 }
 

@@ -80,7 +80,7 @@ impl Rules for XlaCallModule {
         Ok(results.map(|(shape, element)| Type::tensor(shape.clone(), element.clone())).collect())
     }
 
-    fn lower<'b>(&self, b: &'b Lowering) -> Result<Vec<Value>> {
+    fn lower(&self, b: &Lowering) -> Result<Vec<Value>> {
         let arguments: Values = self.args.iter().map(|argument| argument.value).collect();
         let results = self
             .program()

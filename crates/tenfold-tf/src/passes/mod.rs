@@ -2,6 +2,8 @@
 
 mod freeze;
 mod shape_inference;
+#[cfg(test)]
+mod tests;
 
 use tenfold_ir::passes::{Pass, PassOptions, Pipeline};
 use tenfold_ir::{Module, Registry, Result, error};

@@ -10,8 +10,8 @@
 use rustc_hash::FxHashSet;
 use tenfold_ir::func::{self, Call, Function};
 use tenfold_ir::{
-    Builder, Context, Module, Name, NewOp, Op, OpKind, Position, Result, SymbolTable, Type, Types,
-    Value, Values,
+    Builder, Context, Module, Name, NewOp, Op, OpDef, OpKind, Position, Result, SymbolTable, Type,
+    Types, Value, Values,
 };
 
 use crate::ops;
@@ -20,7 +20,8 @@ use crate::ops;
 const MOST_FOLDED_ELEMENTS: usize = 4096;
 
 /// Refines the types in every function. What an op's rules reject is an error in a public
-/// function; a private one may be a branch that is never taken.
+/// function; a private one may be a branch that is never taken, so it is then left as it was,
+/// and nothing is folded in it.
 pub fn infer_shapes(module: &mut Module) -> Result<()> {
     let symbols = SymbolTable::new(module, module.root());
     // A `func.call` must have exactly the types of its function.
@@ -40,23 +41,28 @@ pub fn infer_shapes(module: &mut Module) -> Result<()> {
 fn infer_function(b: &Builder, symbols: &SymbolTable, function: Function) -> Result<()> {
     let Some(block) = function.body(&b.module()) else { return Ok(()) };
     let is_public = b.module().is_public(function.0);
-    let ops: Vec<Op> = b.module().ops(block).collect();
-    for op in ops {
-        if b.module()
-            .def(op)
-            .is_none_or(|def| def.dialect() != "tf" || def.kind == OpKind::Constant)
-        {
-            continue;
+    let is_inferred = |def: &OpDef| def.dialect() == "tf" && def.kind != OpKind::Constant;
+    let mut ops: Vec<Op> = b.module().ops(block).collect();
+    ops.retain(|&op| b.module().def(op).is_some_and(is_inferred));
+    if is_public {
+        for op in ops {
+            refine(&mut b.module_mut(), symbols, op)?;
+            fold(b, op)?;
         }
-        let refined = refine(&mut b.module_mut(), symbols, op);
-        match refined {
-            Ok(()) => fold(b, op)?,
-            Err(error) if is_public => return Err(error),
-            Err(_) => {}
-        }
+    } else {
+        refine_all_or_none(&mut b.module_mut(), symbols, &ops);
     }
     function.update_type(&mut b.module_mut());
     Ok(())
+}
+
+fn refine_all_or_none(module: &mut Module, symbols: &SymbolTable, ops: &[Op]) {
+    let results = ops.iter().flat_map(|&op| module.results(op));
+    let before: Vec<(Value, Type)> =
+        results.map(|&value| (value, module.ty(value).clone())).collect();
+    if ops.iter().any(|&op| refine(module, symbols, op).is_err()) {
+        before.into_iter().for_each(|(value, ty)| module.set_type(value, ty));
+    }
 }
 
 fn refine(module: &mut Module, symbols: &SymbolTable, op: Op) -> Result<()> {

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use tenfold_hlo::{bytecode, jax_export};
 use tenfold_ir::func::{self, Function};
-use tenfold_ir::{Error, Module, Name, Result, Type, ensure, error, text, verify};
+use tenfold_ir::{
+    Context, Error, Module, Name, Position, Result, Type, ValueMap, Values, ensure, error, text,
+    verify,
+};
 use tenfold_tensor::Buffer;
 
 use super::{Entry, Program};
@@ -45,10 +48,7 @@ pub(super) fn module(name: Name, bytes: &Buffer) -> Result<Module> {
 }
 
 pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
-    ensure!(
-        options.feeds.is_empty() && options.fetches.is_empty(),
-        "only TensorFlow's formats have named tensors to feed or fetch"
-    );
+    ensure!(options.feeds.is_empty(), "only TensorFlow's graphs have named tensors to feed");
     let warnings = Vec::from_iter(newer_version(&bytes));
     let mut module = module(name, &bytes)?;
     tenfold_hlo::make_runnable(&mut module)?;
@@ -57,11 +57,17 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
         |function: &Function| module.is_public(function.0) && function.body(&module).is_some();
     let entry = |function: Function| {
         let (shared, warnings) = (module.clone(), warnings.clone());
+        let results = numbered("result", function.result_types(&module));
+        let kept = fetched(&results, &options.fetches).at(module.location(function.0));
         Entry {
             name: function.name(&module).into(),
             inputs: numbered("arg", function.argument_types(&module)),
-            outputs: numbered("result", function.result_types(&module)),
-            load: Box::new(move || program(Arc::unwrap_or_clone(shared), function, warnings)),
+            outputs: kept.iter().flatten().map(|&index| results[index].clone()).collect(),
+            load: Box::new(move || {
+                let mut module = Arc::unwrap_or_clone(shared);
+                let function = only_public(&mut module, function, &kept?);
+                program(module, function, warnings)
+            }),
         }
     };
     let entries: Vec<Entry> = func::all(&module).filter(is_entry).map(entry).collect();
@@ -82,6 +88,56 @@ fn newer_version(bytes: &[u8]) -> Option<Error> {
 fn numbered(prefix: &str, types: Vec<Type>) -> Vec<TensorSpec> {
     let spec = |(index, ty)| TensorSpec::new(format!("{prefix}{index}"), ty);
     types.into_iter().enumerate().map(spec).collect()
+}
+
+/// The positions of the results that `fetches` name, or of all if there are none.
+fn fetched(results: &[TensorSpec], fetches: &[String]) -> Result<Vec<usize>> {
+    let position = |fetch: &String| {
+        results.iter().position(|spec| spec.name() == fetch).ok_or_else(|| {
+            let names: Vec<&str> = results.iter().map(TensorSpec::name).collect();
+            error!("there is no output named '{fetch}'; the outputs are: {}", names.join(", "))
+        })
+    };
+    if fetches.is_empty() {
+        Ok((0..results.len()).collect())
+    } else {
+        fetches.iter().map(position).collect()
+    }
+}
+
+/// Leaves one public function, which gives these results of `function`.
+fn only_public(module: &mut Module, function: Function, kept: &[usize]) -> Function {
+    let is_whole = kept.iter().copied().eq(0..function.result_types(module).len());
+    let others: Vec<Function> =
+        func::all(module).filter(|&other| other != function || !is_whole).collect();
+    // Other functions may call the original, so it keeps its results.
+    let public = if is_whole { function } else { narrowed_copy(module, function, kept) };
+    others.into_iter().for_each(|other| other.make_private(module));
+    public
+}
+
+fn narrowed_copy(module: &mut Module, function: Function, kept: &[usize]) -> Function {
+    let mut name = format!("{}_fetched", function.name(module));
+    while func::find(module, &name).is_some() {
+        name.push('_');
+    }
+    let copy = Function(module.clone_op(
+        function.0,
+        Position::End(module.body()),
+        &mut ValueMap::default(),
+    ));
+    module.attributes_mut(copy.0).set("sym_name", Name::from(name));
+    module.attributes_mut(copy.0).remove("res_attrs");
+    let ends: Vec<_> =
+        module.child_blocks(copy.0).filter_map(|block| module.last_op(block)).collect();
+    for end in ends {
+        if module.is::<func::Return>(end) {
+            let returned: Values = kept.iter().map(|&index| module.operands(end)[index]).collect();
+            module.set_operands(end, &returned);
+        }
+    }
+    copy.update_type(module);
+    copy
 }
 
 fn program(module: Module, function: Function, warnings: Vec<Error>) -> Result<Program> {

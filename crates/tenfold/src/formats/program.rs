@@ -51,6 +51,9 @@ impl Program {
     }
 
     pub fn flops(&self, types: &[Type]) -> Option<u64> {
-        tenfold_tf::flops(&self.module, self.function, types).ok()
+        match self.is_stablehlo {
+            true => self.specialize(types).ok().map(|module| crate::flops::count(&module)),
+            false => tenfold_tf::flops(&self.module, self.function, types).ok(),
+        }
     }
 }

@@ -19,14 +19,17 @@ pub(super) fn lone_saved_model(_: Name, bytes: Buffer, options: &Options) -> Res
 }
 
 pub(super) fn saved_model(folder: &Folder, options: &Options) -> Result<Vec<Entry>> {
-    ensure!(options.feeds.is_empty(), "only a GraphDef takes feeds, but this is a SavedModel");
     let threads =
         options.threads.or_else(|| Some(std::thread::available_parallelism().ok()?.get()));
     let model = Arc::new(SavedModel::open(folder, options.tags.as_deref(), threads.unwrap_or(1))?);
     if model.signatures().next().is_none() {
-        let help = "save it with tf.saved_model.save(model, path, signatures=...)";
-        return Err(error!("the SavedModel has no signatures").help(help));
+        if options.fetches.is_empty() {
+            let help = "save it with signatures, or name the tensors to fetch";
+            return Err(error!("the SavedModel has no signatures").help(help));
+        }
+        return Ok(vec![prepared("main", model.import_graph(&options.feeds, &options.fetches)?)?]);
     }
+    ensure!(options.feeds.is_empty(), "a SavedModel with signatures takes no feeds");
     Ok(model.signatures().map(|name| signature(&model, name, &options.fetches)).collect())
 }
 

@@ -122,8 +122,38 @@ fn tags_choose_the_graph_and_fetches_reach_inside_it() {
     let load = |options: Options| options.load(fixture("version_one"));
     assert_says(load(Options::new().tags(["gpu"])).unwrap_err(), &["'gpu'", "'train' and 'serve'"]);
     assert_says(load(Options::new().tags(["train"])).unwrap_err(), &["no signatures"]);
+    let unsigned = load(Options::new().tags(["train"]).fetches(["product"])).unwrap();
+    let outputs = unsigned.run([("x:0", floats(&[1, 2], &[0.0, 1.0]))]).unwrap();
+    assert_eq!(outputs["product"], floats(&[1, 4], &[4.0, 5.0, 6.0, 7.0]));
+    let weights = load(Options::new().fetches(["weights/part_0"])).unwrap();
+    assert!(weights.default_signature().unwrap().inputs()[0].is_optional());
     let model = load(Options::new().fetches(["product:0", "sum"])).unwrap();
     let outputs = model.run([("x", floats(&[1, 2], &[1.0, 0.0]))]).unwrap();
     assert_eq!(outputs["product:0"], floats(&[1, 4], &[0.0, 1.0, 2.0, 3.0]));
     assert_eq!(outputs["sum"], floats(&[1, 4], &[1.0, 2.0, 3.0, 4.0]));
+}
+
+#[test]
+fn mlir_functions_are_signatures_with_numbered_inputs_and_outputs() {
+    let text = "
+        func.func @main(%x: tensor<?x2xf32>) -> (tensor<?x2xf32>, tensor<?x3xf32>) {
+          %w = stablehlo.constant dense<[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]> : tensor<2x3xf32>
+          %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0]
+            : (tensor<?x2xf32>, tensor<2x3xf32>) -> tensor<?x3xf32>
+          %1 = stablehlo.negate %x : tensor<?x2xf32>
+          return %1, %0 : tensor<?x2xf32>, tensor<?x3xf32>
+        }";
+    let model = Model::from_bytes(text).unwrap();
+    let report = model.default_signature().unwrap().inspect([("arg0", &[5, 2][..])]).unwrap();
+    assert_eq!((report.parameters, report.flops), (6, Some(5 * 3 * 2 * 2 + 5 * 2)));
+
+    let run = |fetch| {
+        Options::new()
+            .fetches([fetch])
+            .load_bytes(text)?
+            .run([("arg0", floats(&[1, 2], &[1.0, 1.0]))])
+    };
+    let outputs = run("result1").unwrap();
+    assert_eq!(Vec::from_iter(outputs.iter()), [("result1", &floats(&[1, 3], &[5.0, 7.0, 9.0]))]);
+    assert_says(run("result2").unwrap_err(), &["'result2'", "result0, result1"]);
 }

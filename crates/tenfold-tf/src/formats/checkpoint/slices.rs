@@ -80,6 +80,9 @@ impl Region {
     }
 }
 
+/// Copies a range of a part's elements to a range of the whole.
+type CopyRow<'a> = dyn FnMut(&Tensor, Range<usize>, Range<usize>) + 'a;
+
 /// The elements of `wanted`, shared if one part is just that, and copied otherwise.
 pub fn assemble(dtype: DType, wanted: &Region, parts: &[(Region, Tensor)]) -> Result<Tensor> {
     if let Some((_, tensor)) = parts.iter().find(|(region, _)| region == wanted) {
@@ -87,7 +90,7 @@ pub fn assemble(dtype: DType, wanted: &Region, parts: &[(Region, Tensor)]) -> Re
     }
     let covered: usize = parts.iter().map(|(region, _)| region.intersect(wanted).len()).sum();
     ensure!(covered == wanted.len(), "has slices for {covered} of {} elements", wanted.len());
-    let for_each_row = |copy: &mut dyn FnMut(&Tensor, Range<usize>, Range<usize>)| {
+    let for_each_row = |copy: &mut CopyRow| {
         for (region, tensor) in parts {
             let shared = region.intersect(wanted);
             let length = shared.row_length();

@@ -111,7 +111,14 @@ impl Rules for Conv {
     fn verify(&self) -> Result<()> {
         let count = self.strides.len();
         ensure!(count >= 3, "needs 3 or more 'strides', but got {count}");
-        self.input.expect_rank("input", self.batch_dims + count - 1)
+        self.input.expect_rank("input", self.batch_dims + count - 1)?;
+        let channels = self.input.dim_from_end(count - self.data_format.channel_axis(count));
+        let (groups, inputs) = (self.groups, self.filter.dim_from_end(2));
+        ensure!(
+            channels.is_compatible(inputs * groups),
+            "has a filter for {groups} groups of {inputs} channels, but an input with {channels}"
+        );
+        Ok(())
     }
 
     fn infer(&self) -> Result<Type> {

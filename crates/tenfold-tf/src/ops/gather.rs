@@ -112,7 +112,8 @@ op! {
 
 impl Rules for GatherNd {
     fn verify(&self) -> Result<()> {
-        self.params.expect_rank_at_least("params", 1)
+        self.params.expect_rank_at_least("params", 1)?;
+        expect_room(self.params.shape(), &self.indices)
     }
 
     fn infer(&self) -> Result<Type> {
@@ -122,7 +123,6 @@ impl Rules for GatherNd {
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
         let (x, indices) = (b.expr(&self.params), b.expr(&self.indices));
         let (dims, depth, outer_rank) = (x.dims(), indices.dim(-1), indices.rank() - 1);
-        ensure!(x.element_count() > 0, "cannot gather from an empty tensor");
         let in_range = self.bad_indices_policy.check(b, indices, &dims);
         let dimensions = GatherDimensions {
             offset_dims: (outer_rank..outer_rank + dims.len() - depth).collect(),
@@ -137,6 +137,14 @@ impl Rules for GatherNd {
         }
         Ok(in_range.broadcast_in_dim(slices.dims(), 0..outer_rank).select(slices, 0))
     }
+}
+
+/// An empty tensor has no positions, whatever the policy on bad indices.
+pub(super) fn expect_room(tensor: &Shape, indices: &Operand) -> Result<()> {
+    let Some([outer @ .., _]) = indices.dims() else { return Ok(()) };
+    let has_positions = Shape::from(outer).element_count().get() > Some(0);
+    ensure!(!has_positions || tensor.element_count() != 0, "cannot index the empty shape {tensor}");
+    Ok(())
 }
 
 /// The shape of the slices of a tensor at the positions in `indices`.

@@ -134,7 +134,7 @@ impl Rules for SplitV {
             let open = sizes.iter().filter(|&&part| part < 0).count();
             let given = sizes.iter().fold(0_usize, |sum, &part| sum.saturating_add(part.max(0) as usize));
             let adds_up = size.get().is_none_or(|size| size == given || (size > given && open == 1));
-            let fits = adds_up && open <= 1 && sizes.iter().all(|&part| part >= -1);
+            let fits = adds_up && open <= usize::from(sizes.len() > 1) && sizes.iter().all(|&part| part >= -1);
             ensure!(fits, "cannot cut an axis of size {size} into parts of sizes {sizes:?}");
             let rest = size.map(|size| size - given);
             Ok(sizes.iter().map(|&part| if part < 0 { rest } else { Dim::from_signed(part) }).collect())

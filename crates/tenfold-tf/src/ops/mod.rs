@@ -3,6 +3,8 @@
 // A rule names the type that it gives, such as `Type` or `Vec<Type>`.
 #![allow(refining_impl_trait)]
 
+#[cfg(test)]
+mod catalog;
 mod derived;
 mod formulas;
 mod offset;
@@ -13,6 +15,8 @@ macro_rules! families {
     ($($family:ident),* $(,)?) => {
         $(mod $family; pub use $family::*;)*
         pub(crate) const FAMILIES: &[tenfold_ir::Family] = &[$($family::OPS),*];
+        #[cfg(test)]
+        const FAMILY_NAMES: &[&str] = &[$(stringify!($family)),*];
     };
 }
 

@@ -166,6 +166,9 @@ impl BatchNorm<'_> {
                 vec![y, updated.0, updated.1, batch_mean, variance]
             }
         };
+        if x.element_count() == 0 {
+            results[1..].fill(scale.full_like(f64::NAN));
+        }
         results[0] = results[0].convert(self.x.dtype()?);
         results.resize(self.result_count, scale.scalar_like(0));
         Ok(results)

@@ -1,5 +1,8 @@
 //! Combining or ranking the elements along axes.
 
+use tenfold_hlo::chlo;
+use tenfold_ir::NewOp;
+
 use super::binary::squared_norm;
 use super::formulas::index_type;
 use super::operands::{elements, resolve_distinct_axes};
@@ -247,9 +250,9 @@ impl Rules for TopKV2 {
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<[Expr<'b>; 2]> {
         let (x, k) = (b.expr(&self.input), to_size("k", self.k.fixed_int("k")?)?);
-        let inputs = [x, x.positions(x.rank() - 1)];
-        let sorted = Expr::sort_together(inputs, -1, |[x, _], [y, _]| x.gt(y) | (x.is_nan() & !y.is_nan()));
-        let [values, indices] = sorted.map(|sorted| sorted.slice_axis(-1, 0..k));
-        Ok([values, indices.convert(self.index_type)])
+        // TensorFlow ranks -0 and 0 as equal, where the total order of `top_k` would not.
+        let x = if x.dtype().is_float() { x.eq(0).select(0, x) } else { x };
+        let top = b.build(NewOp::new::<chlo::TopK>(&[x.finish()?]).attribute("k", k))?;
+        Ok([b.expr(top[0]), b.expr(top[1]).convert(self.index_type)])
     }
 }

@@ -75,6 +75,7 @@ op! {
 
 impl Rules for Reverse {
     fn verify(&self) -> Result<()> {
+        ensure!(self.tensor.dim(0) != 0, "needs a first axis that is not empty");
         // TensorFlow does not look at `dims` when there is no axis to reverse.
         let has_axes = self.tensor.rank() != Some(0);
         if has_axes { self.dims.expect_one_per_axis("dims", &self.tensor) } else { Ok(()) }

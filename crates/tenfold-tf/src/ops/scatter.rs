@@ -3,7 +3,7 @@
 use tenfold_hlo::attributes::ScatterDimensions;
 use tenfold_ir::Scalar;
 
-use super::gather::{BadIndices, slices_shape};
+use super::gather::{BadIndices, expect_room, slices_shape};
 use super::operands::elements;
 use super::prelude::*;
 
@@ -32,7 +32,7 @@ macro_rules! scatters {
             }
 
             fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
-                let (x, positions) = (b.expr(&self.tensor), positions(b.expr(&self.indices)));
+                let (x, positions) = (b.expr(&self.tensor), b.expr(&self.indices));
                 self.bad_indices_policy.check(b, positions, &x.dims());
                 Ok(scatter(x, positions, b.expr(&self.updates), $combine))
             }
@@ -69,25 +69,18 @@ impl Rules for ScatterNd {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
-        let (positions, updates) = (positions(b.expr(&self.indices)), b.expr(&self.updates));
+        let (positions, updates) = (b.expr(&self.indices), b.expr(&self.updates));
         let zeros = b.full(updates.dtype(), self.declared.sizes()?, 0);
         self.bad_indices_policy.check(b, positions, &zeros.dims());
         Ok(scatter(zeros, positions, updates, |old, new| old + new))
     }
 }
 
-/// Unlike a gather, a scatter reads a vector of indices as that many positions.
-fn positions(indices: Expr) -> Expr {
-    if indices.rank() == 1 { indices.expand_dims(1) } else { indices }
-}
-
 fn verify_updates(tensor: &Shape, indices: &Operand, updates: &Operand) -> Result<()> {
     ensure!(tensor.rank() != Some(0), "cannot scatter into a scalar");
-    let mut positions = indices.clone();
-    if let Some(&[count]) = indices.dims() {
-        positions.ty = indices.with_dims([count, 1.into()])?;
-    }
-    updates.expect_shape("updates", &slices_shape(tensor, &positions)?)
+    indices.expect_rank_at_least("indices", 2)?;
+    expect_room(tensor, indices)?;
+    updates.expect_shape("updates", &slices_shape(tensor, indices)?)
 }
 
 /// Positions out of range are skipped.

@@ -1,5 +1,7 @@
 //! Functions of one element.
 
+use tenfold_hlo::chlo;
+
 use super::prelude::*;
 
 /// Declares ops whose result has the shape of their one operand, each with its formula. The result
@@ -65,12 +67,35 @@ unary_ops! {
     "tf.Cos" Cos(x: Inexact) -> y = |x| x.cos();
     /// The tangent.
     "tf.Tan" Tan(x: Inexact) -> y = |x| x.tan();
+    /// The inverse sine.
+    "tf.Asin" Asin(x: Inexact) -> y = |x| x.unary::<chlo::Asin>();
+    /// The inverse cosine.
+    "tf.Acos" Acos(x: Inexact) -> y = |x| x.unary::<chlo::Acos>();
+    /// The inverse tangent.
+    "tf.Atan" Atan(x: Inexact) -> y = |x| x.unary::<chlo::Atan>();
+    /// The hyperbolic sine.
+    "tf.Sinh" Sinh(x: Inexact) -> y = |x| x.unary::<chlo::Sinh>();
+    /// The hyperbolic cosine.
+    "tf.Cosh" Cosh(x: Inexact) -> y = |x| x.unary::<chlo::Cosh>();
     /// The hyperbolic tangent.
     "tf.Tanh" Tanh(x: Inexact) -> y = |x| x.tanh();
+    /// The inverse hyperbolic sine.
+    "tf.Asinh" Asinh(x: Inexact) -> y = |x| x.unary::<chlo::Asinh>();
+    /// The inverse hyperbolic cosine.
+    "tf.Acosh" Acosh(x: Inexact) -> y = |x| x.unary::<chlo::Acosh>();
+    /// The inverse hyperbolic tangent.
+    "tf.Atanh" Atanh(x: Inexact) -> y = |x| x.unary::<chlo::Atanh>();
+
     /// The error function.
     "tf.Erf" Erf(x: Float) -> y = |x| x.erf();
     /// `1 - erf(x)`, precise for large `x`.
     "tf.Erfc" Erfc(x: Float) -> y = |x| x.erfc();
+    /// The inverse of the error function.
+    "tf.Erfinv" Erfinv(x: Float) -> y = |x| x.unary::<chlo::ErfInv>();
+    /// The logarithm of the gamma function's magnitude.
+    "tf.Lgamma" Lgamma(x: Float) -> y = |x| x.unary::<chlo::Lgamma>();
+    /// The derivative of `tf.Lgamma`.
+    "tf.Digamma" Digamma(x: Float) -> y = |x| x.unary::<chlo::Digamma>();
 
     /// Rounds down.
     "tf.Floor" Floor(x: Float) -> y = |x| x.floor();

@@ -4,7 +4,7 @@ use tenfold_ir::{Builder, DType, Dim, Op, Result, Type, Types, ValueMap, Values,
 use tenfold_ir::{Tensor, error, family};
 
 use crate::interpreter::{Data, Datum, Known, Run};
-use crate::rules::{Rules, Style, op};
+use crate::rules::{NEVER_FOLD, Rules, Style, op};
 use crate::{Build, Expr};
 
 family![Scan];
@@ -112,6 +112,10 @@ impl Rules for Scan {
             Ok(Tensor::from_fn(dtype, &dims, element)?.into())
         });
         stacked.chain(carried.into_iter().map(Ok)).collect()
+    }
+
+    fn cost(&self) -> usize {
+        NEVER_FOLD
     }
 
     fn decompose(&self, b: &Builder) -> Result<Option<Values>> {

@@ -116,3 +116,15 @@ func.func @hybrid_product_with_a_scale_for_each_column() {
   check.expect_eq_const %2, dense<[[1.0, 2.0], [-4.0, 12.0]]> : tensor<2x2xf32>
   return
 }
+
+func.func @scan_of_constants() {
+  %x = stablehlo.constant dense<[1, 2, 3]> : tensor<3xi32>
+  %start = stablehlo.constant dense<10> : tensor<i32>
+  %0:2 = chlo.scan(%x) inits(%start) dimension=0 {
+  ^bb0(%next: tensor<i32>, %sum: tensor<i32>):
+    %1 = stablehlo.add %next, %sum : tensor<i32>
+    stablehlo.return %1, %1 : tensor<i32>, tensor<i32>
+  } : (tensor<3xi32>, tensor<i32>) -> (tensor<3xi32>, tensor<i32>)
+  check.expect_eq_const %0#0, dense<[11, 13, 16]> : tensor<3xi32>
+  return
+}

@@ -38,6 +38,7 @@ fn attributes_are_written_as_they_are_read() {
         "dense<(1.000000e+00,0x7FC00000)> : tensor<9xcomplex<f32>>",
         r#"dense<["a>", "b"]> : tensor<2x!tf_type.string>"#,
         "dense<> : tensor<0x2xf32>",
+        "dense<2> : tensor<0xi8>",
         "dense<[1, 2]> : vector<2xi32>",
         "dense_resource<__elided__> : tensor<9xf32>",
         "#tf_type.shape<2x?>",

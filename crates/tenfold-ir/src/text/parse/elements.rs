@@ -99,7 +99,7 @@ impl<'a> Parser<'a> {
             b'"' if dtype != DType::String => from_hex(self.raw_string()?, dtype, dims)?,
             _ => self.literal(element, dtype)?,
         };
-        if is_empty && (data.is_empty() || data.rank() == 0) {
+        if is_empty && data.is_empty() {
             return Sink::new(element, dtype).finish(dims);
         }
         let found = data.shape();

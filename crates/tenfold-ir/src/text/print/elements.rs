@@ -16,7 +16,7 @@ impl Printer<'_> {
             if data.dtype() == DType::Bool {
                 return;
             }
-        } else if ty.shape().element_count() == 0 {
+        } else if data.is_empty() {
             self.write("dense<>");
         } else if is_uniform(data) {
             self.write("dense<");

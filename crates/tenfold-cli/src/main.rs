@@ -3,6 +3,7 @@
 mod atomic_file;
 mod commands;
 mod failure;
+mod graph_output;
 mod inputs;
 mod model_flags;
 mod numpy;

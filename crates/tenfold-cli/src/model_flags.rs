@@ -64,7 +64,9 @@ impl ModelFlags {
         }
         let model = options.load(&self.model)?;
         let is_input = |name: &&str| model.signatures().iter().any(|main| main.input(name).is_ok());
-        if model.format() != Format::GraphDef || inputs.iter().all(is_input) {
+        if !matches!(model.format(), Format::GraphDef | Format::MetaGraph)
+            || inputs.iter().all(is_input)
+        {
             return Ok(model);
         }
         // If a name is no tensor either, the better message is the one that lists the inputs.

@@ -34,6 +34,7 @@ mod module;
 mod op_def;
 pub mod passes;
 mod quantized;
+mod reference;
 mod registry;
 pub mod rewrite;
 mod shape;

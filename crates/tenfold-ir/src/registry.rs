@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::passes::Pass;
 use crate::text::{AttributeForm, Format, Syntax};
-use crate::{OpDef, builtin, func};
+use crate::{Module, OpDef, Result, builtin, func};
 
 /// The ops of one source file; see [`family!`](crate::family).
 pub type Family = &'static [fn() -> &'static OpDef];
@@ -15,12 +15,20 @@ pub struct Dialect {
     pub families: &'static [Family],
     pub passes: &'static [Pass],
     pub syntax: Syntax,
+    /// Checks the dialect's attributes on the ops of other dialects, in a module that verifies.
+    pub verify_attributes: fn(&Module) -> Result<()>,
 }
 
 impl Dialect {
     /// A dialect with nothing in it, to fill in with `..`.
     pub const fn named(name: &'static str) -> Dialect {
-        Dialect { name, families: &[], passes: &[], syntax: Syntax::GENERIC }
+        Dialect {
+            name,
+            families: &[],
+            passes: &[],
+            syntax: Syntax::GENERIC,
+            verify_attributes: |_| Ok(()),
+        }
     }
 
     pub fn ops(&self) -> impl Iterator<Item = &'static OpDef> {

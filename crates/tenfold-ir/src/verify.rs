@@ -48,7 +48,13 @@ impl OpView<'_> {
             let (inferred, declared) = (types.len(), self.declared.len());
             ensure!(inferred == declared, "has {inferred} results, but {declared} are declared");
             for (ty, declared) in types.iter_mut().zip(self.declared) {
-                *ty = declared.merge(ty).ok_or_else(|| {
+                let merged = match declared.is_reference() {
+                    true => {
+                        declared.dereferenced().merge(&ty.dereferenced()).map(|ty| ty.reference())
+                    }
+                    false => declared.merge(ty),
+                };
+                *ty = merged.ok_or_else(|| {
                     error!("gives {ty}, but its result is declared as {declared}")
                 })?;
             }

@@ -11,7 +11,7 @@ use crate::{
     Module, Op, OpDef, PortDef, Region, Result, Shape, Tensor, Type, Types, Value, ensure, error,
 };
 
-/// An operand, with its contents if they are constant.
+/// An operand, with its contents if they are constant. A reference counts as what it refers to.
 #[derive(Debug, Clone)]
 pub struct Operand {
     pub value: Value,
@@ -162,7 +162,11 @@ impl OpView<'_> {
 
 impl Module {
     pub fn operand(&self, value: Value) -> Operand {
-        Operand { value, ty: self.ty(value).clone(), constant: self.constant(value).cloned() }
+        Operand {
+            value,
+            ty: self.ty(value).dereferenced(),
+            constant: self.constant(value).cloned(),
+        }
     }
 
     pub fn region_body(&self, region: Region) -> Body {

@@ -1,9 +1,11 @@
 //! The tf dialect, TensorFlow's file formats and their passes.
 
+pub mod executor;
 pub mod formats;
 pub mod ops;
 pub mod passes;
 mod rules;
+pub mod saved_model;
 mod specialize;
 
 pub use specialize::{flops, fold, specialize, unsupported_ops};

@@ -13,7 +13,12 @@ use crate::backend::Engine;
 /// Every dialect and pass.
 pub fn registry() -> &'static Registry {
     static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
-        Registry::new(tenfold_hlo::DIALECTS.iter().copied().chain([&tenfold_tf::DIALECT]))
+        let tf = [
+            &tenfold_tf::DIALECT,
+            &tenfold_tf::executor::DIALECT,
+            &tenfold_tf::saved_model::DIALECT,
+        ];
+        Registry::new(tenfold_hlo::DIALECTS.iter().copied().chain(tf))
     });
     &REGISTRY
 }
@@ -26,6 +31,14 @@ pub fn read_mlir(path: &std::path::Path) -> tenfold_ir::Result<tenfold_ir::Modul
 /// As [`read_mlir`], for the bytes of a file that errors call `name`.
 pub fn read_mlir_bytes(name: Name, bytes: Buffer) -> tenfold_ir::Result<Module> {
     crate::formats::read_mlir(crate::formats::Source::File { name, bytes })
+}
+
+/// The model at `path` as it is stored, or `None` if it is in none of TensorFlow's formats.
+pub fn open_stored(
+    path: &std::path::Path,
+    tags: Option<&[String]>,
+) -> tenfold_ir::Result<Option<tenfold_tf::formats::StoredModel>> {
+    crate::formats::stored::open(crate::formats::Source::open(path)?, tags)
 }
 
 /// Runs `signature` once, and times each step of its plan.

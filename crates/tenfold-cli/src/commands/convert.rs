@@ -11,34 +11,50 @@ use tenfold_ir::{Context, Location};
 
 use crate::atomic_file;
 use crate::failure::{Failure, Result};
+use crate::graph_output::GraphFlags;
 
 #[derive(clap::Args)]
 pub struct Convert {
-    /// MLIR text, StableHLO bytecode or a JAX export
+    /// A SavedModel, a GraphDef, a MetaGraph, MLIR text, StableHLO bytecode or a JAX export
     model: PathBuf,
 
-    /// The file to write: .mlir for text, or .mlirbc for a portable StableHLO artifact
+    /// The file to write: .mlir for text, .mlirbc for a portable StableHLO artifact, .pb or .pbtxt
+    /// for a GraphDef, or a folder with no suffix for a SavedModel
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
     /// The oldest version of StableHLO that must read the .mlirbc [default: the newest]
     #[arg(long, value_name = "X.Y.Z")]
     target_version: Option<Version>,
+
+    #[command(flatten)]
+    graph: GraphFlags,
 }
 
 impl Convert {
     pub fn run(self) -> Result<()> {
         let suffix = self.output.extension().and_then(|suffix| suffix.to_str());
         let target = match (suffix, self.target_version) {
+            (Some("pb" | "pbtxt") | None, None) => {
+                return self.graph.convert(&self.model, &self.output);
+            }
+            (Some("mlir"), None) if self.graph.dialect.is_some() => {
+                return self.graph.convert(&self.model, &self.output);
+            }
+            (Some("mlirbc"), _) if self.graph.dialect.is_some() => {
+                return Err(Failure::Usage(
+                    "a .mlirbc file holds StableHLO, so it takes no --dialect".into(),
+                ));
+            }
             (Some("mlirbc"), version) => Some(version.unwrap_or(Version::CURRENT)),
             (Some("mlir"), None) => None,
-            (Some("mlir"), Some(_)) => {
+            (Some("mlir" | "pb" | "pbtxt") | None, Some(_)) => {
                 return Err(Failure::Usage("--target-version is for .mlirbc files only".into()));
             }
             _ => {
                 let name = self.output.display();
                 return Err(Failure::Usage(format!(
-                    "expected an output that ends in .mlir or .mlirbc, but got {name}"
+                    "expected an output that ends in .mlir, .mlirbc, .pb or .pbtxt, or a folder, but got {name}"
                 )));
             }
         };

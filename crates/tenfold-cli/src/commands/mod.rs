@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod convert;
+mod diff;
 mod inspect;
 mod opt;
 mod run;
@@ -17,12 +18,14 @@ pub enum Command {
     Inspect(inspect::Inspect),
     /// Time loading, the first call and the calls after it
     Bench(bench::Bench),
-    /// Write StableHLO as text, or as portable bytecode for a chosen version
+    /// Write a model as MLIR, a portable StableHLO artifact, a GraphDef or a SavedModel
     Convert(convert::Convert),
     /// Read MLIR, run passes on it, and write it
     Opt(opt::Opt),
     /// Run StableHLO programs that check themselves
     Check(check::Check),
+    /// Name the differences between two TensorFlow models
+    Diff(diff::Diff),
 }
 
 impl Command {
@@ -34,6 +37,7 @@ impl Command {
             Command::Check(command) => command.run(),
             Command::Bench(command) => command.run(),
             Command::Convert(command) => command.run(),
+            Command::Diff(command) => command.run(),
         }
     }
 }

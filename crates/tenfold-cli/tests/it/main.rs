@@ -1,6 +1,7 @@
 //! Runs the `tenfold` program as a user does.
 
 mod check;
+mod graphs;
 mod input_files;
 mod opt;
 mod pass_files;

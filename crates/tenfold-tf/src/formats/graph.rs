@@ -151,12 +151,23 @@ impl<'a> Graph<'a> {
                 (Visit::Done, _) => continue,
                 (_, Visit::Done) => order.push(node),
                 (Visit::Open, _) => {
-                    let cycle = error!("the graph has a cycle: this node needs its own output");
+                    let cycle = error!(
+                        "the graph has a cycle with no NextIteration: this node needs its own output"
+                    );
                     return Err(cycle.at(&self.location_of(node)));
                 }
                 (Visit::New, _) => {
                     pending.push((node, Visit::Done));
-                    let first = pending.len();
+                    let (first, inputs) = (pending.len(), &self.nodes[node].inputs);
+                    let is_early =
+                        |pair: &&[String]| pair[0].starts_with('^') && !pair[1].starts_with('^');
+                    if let Some(pair) = inputs.windows(2).find(is_early) {
+                        let error =
+                            error!("the control input '{}' stands where data belongs", pair[0]);
+                        return Err(error
+                            .help("put control inputs last")
+                            .at(&self.location_of(node)));
+                    }
                     for control in self.controls(node) {
                         pending.push((control?, Visit::Open));
                     }

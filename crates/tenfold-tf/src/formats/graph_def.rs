@@ -60,7 +60,7 @@ pub fn import_part(
     imported
 }
 
-fn request<'a>(
+pub(super) fn request<'a>(
     file: &GraphFile,
     graph: &Graph<'a>,
     feeds: &[String],
@@ -92,7 +92,10 @@ fn request<'a>(
 }
 
 /// The outputs of the nodes that no other node uses.
-fn unused_outputs<'a>(file: &GraphFile, graph: &Graph<'a>) -> Result<Vec<(String, Output<'a>)>> {
+pub(super) fn unused_outputs<'a>(
+    file: &GraphFile,
+    graph: &Graph<'a>,
+) -> Result<Vec<(String, Output<'a>)>> {
     let mut is_used = vec![false; graph.nodes.len()];
     for node in 0..graph.nodes.len() {
         for source in graph
@@ -108,7 +111,9 @@ fn unused_outputs<'a>(file: &GraphFile, graph: &Graph<'a>) -> Result<Vec<(String
         let def = node::definition(&node.op);
         let is_leftover =
             def.is_some_and(|def| def.kind == OpKind::Constant || def.results.is_empty());
-        if is_leftover || node::is_placeholder(node) {
+        // A loop has an exit for each variable and a branch has both pivots, wanted or not.
+        let is_plumbing = super::executor::is_plumbing(graph, index);
+        if is_leftover || is_plumbing || node::is_placeholder(node) {
             continue;
         }
         for output in 0..output_count(file, node) {

@@ -15,6 +15,8 @@ pub struct GraphFile {
     pub nodes: Vec<NodeDef>,
     /// The version of the graph format that the writer had.
     pub producer: i32,
+    /// Whether to import every function as a `tf_executor.graph`, and not only where that is needed.
+    pub keeps_graphs: bool,
     functions: FxHashMap<String, Bytes>,
 }
 
@@ -29,7 +31,7 @@ impl GraphFile {
             functions.insert(header.signature.unwrap_or_default().name, function);
         }
         let producer = graph.versions.unwrap_or_default().producer;
-        Ok(GraphFile { name, bytes, nodes: graph.nodes, producer, functions })
+        Ok(GraphFile { name, bytes, nodes: graph.nodes, producer, keeps_graphs: false, functions })
     }
 
     pub fn location(&self) -> Location {
@@ -38,6 +40,10 @@ impl GraphFile {
 
     pub fn main_graph(&self) -> Result<Graph<'_>> {
         Graph::main(&self.name, &self.nodes)
+    }
+
+    pub fn function_names(&self) -> impl Iterator<Item = &str> {
+        self.functions.keys().map(String::as_str)
     }
 
     pub fn has_function(&self, name: &str) -> bool {

@@ -9,6 +9,7 @@ use tenfold_ir::{
     error, func,
 };
 
+use super::executor::needs_graph;
 use super::graph::{Edge, Graph, Output};
 use super::graph_file::GraphFile;
 use super::node::{self, Results};
@@ -87,9 +88,9 @@ struct Body<'g, 'a> {
 /// The values of the nodes that are imported so far.
 pub struct Scope<'g, 'a> {
     pub graph: &'g Graph<'a>,
-    returned: &'g [Edge<'a>],
+    pub returned: &'g [Edge<'a>],
     given: FxHashMap<Edge<'a>, Value>,
-    results: Vec<Results<'a>>,
+    pub results: Vec<Results<'a>>,
     used: OnceCell<Vec<Output<'a>>>,
 }
 
@@ -107,6 +108,12 @@ impl<'a> Scope<'_, 'a> {
             }
             (None, Edge::Argument(index)) => Err(error!("there is no argument {index}")),
         }
+    }
+
+    /// A control edge can lead to a placeholder that is fed.
+    pub fn is_fed_placeholder(&self, node: usize) -> bool {
+        let first = Edge::Output(Output { node, port: "", index: 0 });
+        node::is_placeholder(&self.graph.nodes[node]) && self.given.contains_key(&first)
     }
 
     /// The outputs of `node` that anything refers to.
@@ -140,6 +147,20 @@ impl Importer<'_> {
         Ok(())
     }
 
+    /// Builds an op for each node in `order`, and gives what the function returns.
+    fn sequence(&mut self, scope: &mut Scope, order: &[usize]) -> Result<Values> {
+        for &node in order {
+            if !scope.is_fed_placeholder(node) {
+                let location = scope.graph.location_of(node);
+                self.b.set_location(location.clone());
+                scope.results[node] = self.node(scope, node).at(&location)?;
+            }
+        }
+        self.b.set_location(scope.graph.location());
+        let values: Result<Values> = scope.returned.iter().map(|&edge| scope.value(edge)).collect();
+        values.at(&scope.graph.location())
+    }
+
     fn body(&mut self, name: &str, body: Body) -> Result<func::Function> {
         let Body { graph, arguments, returned, mut effects } = body;
         let (edges, types): (Vec<Edge>, Vec<Type>) = arguments.into_iter().unzip();
@@ -147,6 +168,7 @@ impl Importer<'_> {
         let given: FxHashMap<Edge, Value> =
             edges.into_iter().zip(self.b.module().arguments(block).iter().copied()).collect();
         let is_fed = |edge| given.contains_key(&edge);
+        let awaited = effects.len();
         effects
             .extend(returned.iter().filter(|&&edge| !is_fed(edge)).filter_map(|edge| edge.node()));
         let order = graph.order(&effects, is_fed)?;
@@ -154,19 +176,13 @@ impl Importer<'_> {
         let results = graph.nodes.iter().map(|_| Results::None).collect();
         let mut scope = Scope { graph, returned: &returned, given, results, used: OnceCell::new() };
         self.b.move_to(Position::End(block));
-        for node in order {
-            // A control edge can lead to a placeholder that is fed.
-            let first = Edge::Output(Output { node, port: "", index: 0 });
-            if !(node::is_placeholder(&graph.nodes[node]) && scope.given.contains_key(&first)) {
-                let location = graph.location_of(node);
-                self.b.set_location(location.clone());
-                scope.results[node] = self.node(&scope, node).at(&location)?;
-            }
-        }
-
-        self.b.set_location(graph.location());
-        let values: Result<Values> = returned.iter().map(|&edge| scope.value(edge)).collect();
-        self.b.insert(NewOp::new::<func::Return>(&values.at(&graph.location())?))?;
+        let is_graph =
+            self.file.keeps_graphs || order.iter().any(|&node| needs_graph(&graph.nodes[node]));
+        let values = match is_graph {
+            true => self.graph(&mut scope, &order, &effects[..awaited])?,
+            false => self.sequence(&mut scope, &order)?,
+        };
+        self.b.insert(NewOp::new::<func::Return>(&values))?;
         let end = Position::End(self.b.module().body());
         self.b.move_to(end);
         let op = NewOp::new::<func::FuncOp>(&[]).attribute("sym_name", Name::new(name));

@@ -1,10 +1,13 @@
-//! Imports SavedModels and GraphDefs as modules of `tf` ops.
+//! Imports SavedModels, GraphDefs and MetaGraphs as modules of `tf` ops, and writes them.
 //!
 //! Tensors share the bytes of the files that they come from. Only the nodes and functions that
 //! the outputs need are imported, and ops that the dialect lacks become unknown ops.
 
 mod attribute;
 mod checkpoint;
+mod diff;
+mod executor;
+mod export;
 mod folder;
 mod graph;
 mod graph_def;
@@ -14,17 +17,26 @@ mod node;
 mod objects;
 mod proto;
 mod restore;
+mod saved_graph;
 mod saved_model;
+mod signatures;
+mod stored;
 mod tensor;
 #[cfg(test)]
 mod tests;
+mod text_format;
 
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Tensor, Type};
 
+pub use diff::{DiffOptions, diff};
+pub use export::{export_graph_def, export_saved_model};
 pub use folder::Folder;
 pub use graph_def::{import_graph_def, is_graph_def};
+pub use saved_graph::{SavedGraph, is_meta_graph};
 pub use saved_model::{SAVED_MODEL_FILE, SavedModel, is_saved_model};
+pub use stored::{Selection, StoredModel};
+pub use text_format::{graph_def_to_text, is_text_graph_def};
 
 /// A named input or output.
 #[derive(Debug, Clone, PartialEq, Eq)]

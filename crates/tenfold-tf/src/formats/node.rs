@@ -30,11 +30,17 @@ pub fn is_placeholder(node: &NodeDef) -> bool {
     matches!(node.op.as_str(), "Placeholder" | "PlaceholderV2")
 }
 
+pub fn is_untyped(ty: &Type) -> bool {
+    *ty == *UNKNOWN
+}
+
 /// The values of a node's outputs.
 pub enum Results<'a> {
     None,
     Typed(&'static OpDef, Values),
     Named(Vec<(String, Value)>),
+    /// Each with the name of its list and its place in that.
+    Placed(Vec<((&'static str, usize), Value)>),
     /// Nothing tells which outputs there are, so there is a value for each that is used.
     Untyped(FxHashMap<Output<'a>, Value>),
 }
@@ -46,6 +52,11 @@ impl Results<'_> {
             Results::Named(values) => match output.port {
                 "" => values.get(output.index),
                 port => values.iter().find(|(name, _)| name == port),
+            }
+            .map(|&(_, value)| value),
+            Results::Placed(values) => match output.port {
+                "" => values.get(output.index),
+                port => values.iter().find(|(place, _)| *place == (port, output.index)),
             }
             .map(|&(_, value)| value),
             Results::Untyped(values) => values.get(&output).copied(),
@@ -68,13 +79,8 @@ impl Results<'_> {
 impl Importer<'_> {
     pub fn node<'a>(&mut self, scope: &Scope<'_, 'a>, index: usize) -> Result<Results<'a>> {
         let node = &scope.graph.nodes[index];
-        let mut operands = Values::new();
-        for edge in scope.graph.operands(index) {
-            let edge = edge?;
-            if !scope.graph.is_back_edge(edge) {
-                operands.push(scope.value(edge)?);
-            }
-        }
+        let operands = scope.graph.operands(index).map(|edge| scope.value(edge?));
+        let operands: Values = operands.collect::<Result<_>>()?;
         if let Some(element) = self.unreadable_constant(node) {
             let name = OpName::unknown(format!("tf.Const of {element}"));
             return self.untyped(scope, index, name, &operands);
@@ -120,7 +126,7 @@ impl Importer<'_> {
             }
         }
         if def == ops::VarHandleOp::def() {
-            op = op.attribute("_value", self.variable(node)?);
+            op = op.attribute("_value", self.saved_value(node)?);
         }
         let results = self.b.build(op)?;
         for (name, value) in undeclared {
@@ -156,7 +162,18 @@ impl Importer<'_> {
         name: OpName,
         operands: &[Value],
     ) -> Result<Results<'a>> {
-        let entries = scope.graph.nodes[index].attributes.iter();
+        let attributes = self.public_attributes(&scope.graph.nodes[index])?;
+        let used = scope.used_outputs(index);
+        let types = vec![UNKNOWN.clone(); used.len()];
+        let mut module = self.b.module_mut();
+        let op = module.create_op(name, operands, &types, attributes, &[], self.b.location());
+        module.insert(op, self.b.position());
+        Ok(Results::Untyped(used.iter().copied().zip(module.results(op).iter().copied()).collect()))
+    }
+
+    /// The attributes that are not internal and can be read.
+    pub fn public_attributes(&mut self, node: &NodeDef) -> Result<Attributes> {
+        let entries = node.attributes.iter();
         let attributes: Attributes = entries
             .filter(|entry| !entry.name.starts_with('_'))
             .filter_map(|entry| {
@@ -164,12 +181,7 @@ impl Importer<'_> {
             })
             .collect();
         attributes.iter().try_for_each(|(_, value)| self.require_functions(value))?;
-        let used = scope.used_outputs(index);
-        let types = vec![UNKNOWN.clone(); used.len()];
-        let mut module = self.b.module_mut();
-        let op = module.create_op(name, operands, &types, attributes, &[], self.b.location());
-        module.insert(op, self.b.position());
-        Ok(Results::Untyped(used.iter().copied().zip(module.results(op).iter().copied()).collect()))
+        Ok(attributes)
     }
 
     /// TensorFlow 1 calls a function by using its name as an op.
@@ -200,6 +212,12 @@ impl Importer<'_> {
         let node = Some(node).filter(|node| node.op == "Const")?;
         let element: Type = attribute::require(node, "dtype", &self.file.bytes).ok()?;
         element.dtype().is_none().then_some(element)
+    }
+
+    /// A graph that is only converted needs no values for its variables.
+    pub fn saved_value(&self, node: &NodeDef) -> Result<Option<Elements>> {
+        let is_needed = !self.file.keeps_graphs || self.variables.contains_key(&node.name);
+        is_needed.then(|| self.variable(node)).transpose()
     }
 
     /// The saved value of the variable `node`.

@@ -23,9 +23,9 @@ pub fn is_saved_model(bytes: &[u8]) -> bool {
 
 /// One meta graph of a SavedModel, with the values of its variables.
 pub struct SavedModel {
-    file: GraphFile,
-    signatures: BTreeMap<String, SignatureDef>,
-    variables: Variables,
+    pub(super) file: GraphFile,
+    pub(super) signatures: BTreeMap<String, SignatureDef>,
+    pub(super) variables: Variables,
 }
 
 impl SavedModel {

@@ -10,6 +10,8 @@ use super::proto::{TensorProto, TensorShape};
 /// A reference to a TensorFlow 1 variable has the number of its element type, plus this.
 const REFERENCE: i32 = 100;
 
+pub const LAST_ELEMENT_TYPE: i32 = 33;
+
 /// The element type that TensorFlow gives this number.
 pub fn element_type(number: i32) -> Result<Type> {
     let opaque = |name: &str| Ok(Type::new(TypeKind::Opaque(format!("!tf_type.{name}").into())));

@@ -37,6 +37,7 @@ families![
     padding,
     pooling,
     reduction,
+    references,
     reordering,
     reshaping,
     resize,

@@ -1,5 +1,6 @@
 //! The passes of the `tf` dialect, and the pipeline that prepares an imported module.
 
+mod export;
 mod freeze;
 mod shape_inference;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tests;
 use tenfold_ir::passes::{Pass, PassOptions, Pipeline};
 use tenfold_ir::{Module, Registry, Result, error};
 
+pub use export::optimize_for_export;
 pub use freeze::{freeze_variables, writes_variable};
 pub use shape_inference::infer_shapes;
 
@@ -28,6 +30,7 @@ const LOAD_PIPELINE: &[&str] =
 
 /// Inlines, freezes and simplifies a module that holds no unknown op.
 pub fn prepare(module: &mut Module) -> Result<()> {
+    crate::executor::lower(module)?;
     let registry = Registry::new([&crate::DIALECT]);
     let mut pipeline = Pipeline::default();
     for name in LOAD_PIPELINE {

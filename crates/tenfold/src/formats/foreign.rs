@@ -53,9 +53,7 @@ fn identify(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
         _ if begins(b"version https://git-lfs") => {
             ("a Git LFS pointer", "fetch the file itself with `git lfs pull`")
         }
-        _ if begins(b"node {") || begins(b"saved_model_schema_version") => {
-            ("a graph in text form", FROM_TEXT)
-        }
+        _ if begins(b"saved_model_schema_version") => ("a SavedModel in text form", FROM_TEXT),
         _ => return None,
     })
 }

@@ -5,6 +5,7 @@ mod foreign;
 mod mlir;
 mod program;
 mod source;
+pub(crate) mod stored;
 mod tensorflow;
 
 use std::fmt;
@@ -23,8 +24,10 @@ use crate::{Options, TensorSpec};
 pub enum Format {
     /// A folder written by TensorFlow 1 or 2.
     SavedModel,
-    /// A frozen TensorFlow graph, in binary form.
+    /// A frozen TensorFlow graph, in binary or text form.
     GraphDef,
+    /// The `.meta` file of a TensorFlow 1 checkpoint, with the variables beside it.
+    MetaGraph,
     /// MLIR text.
     Mlir,
     /// MLIR bytecode, such as a portable StableHLO artifact.
@@ -38,6 +41,7 @@ impl fmt::Display for Format {
         f.pad(match self {
             Format::SavedModel => "SavedModel",
             Format::GraphDef => "GraphDef",
+            Format::MetaGraph => "MetaGraph",
             Format::Mlir => "MLIR text",
             Format::Bytecode => "MLIR bytecode",
             Format::JaxExport => "JAX export",
@@ -73,6 +77,16 @@ const READERS: &[Reader] = &[
         format: Format::JaxExport,
         recognises: tenfold_hlo::jax_export::is_export,
         read: mlir::read,
+    },
+    Reader {
+        format: Format::GraphDef,
+        recognises: tenfold_tf::formats::is_text_graph_def,
+        read: tensorflow::saved_graph,
+    },
+    Reader {
+        format: Format::MetaGraph,
+        recognises: tenfold_tf::formats::is_meta_graph,
+        read: tensorflow::saved_graph,
     },
     Reader { format: Format::Mlir, recognises: mlir::is_text, read: mlir::read },
     Reader {

@@ -4,13 +4,21 @@ use std::sync::Arc;
 
 use tenfold_ir::{Name, Result, ensure, error};
 use tenfold_tensor::Buffer;
-use tenfold_tf::formats::{Folder, Imported, Port, SAVED_MODEL_FILE, SavedModel, import_graph_def};
+use tenfold_tf::formats::{
+    Folder, Imported, Port, SAVED_MODEL_FILE, SavedGraph, SavedModel, import_graph_def,
+};
 
 use super::{Entry, Program};
 use crate::{Options, TensorSpec};
 
 pub(super) fn graph_def(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
     Ok(vec![prepared("main", import_graph_def(name, bytes, &options.feeds, &options.fetches)?)?])
+}
+
+/// A GraphDef in text form, or a MetaGraph.
+pub(super) fn saved_graph(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
+    let imported = SavedGraph::open(name, bytes)?.import(&options.feeds, &options.fetches)?;
+    Ok(vec![prepared("main", imported)?])
 }
 
 /// A `saved_model.pb` away from its folder, which is enough if it has no variables.

@@ -118,6 +118,14 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "tf.NoOp",
     "tf.Placeholder",
     "tf.PlaceholderWithDefault",
+    // A pass replaces these.
+    "tf.Assign",
+    "tf.AssignAdd",
+    "tf.AssignSub",
+    "tf.ScatterAdd",
+    "tf.ScatterSub",
+    "tf.ScatterUpdate",
+    "tf.VariableV2",
     // These need a checkpoint.
     "tf.DisableCopyOnRead",
     "tf.ReadVariableOp",

@@ -134,6 +134,9 @@ impl<'a> Parser<'a> {
             }
         }
         verify(&self.module)?;
+        for dialect in self.registry.dialects() {
+            (dialect.verify_attributes)(&self.module)?;
+        }
         self.apply_stated_locations()?;
         Ok(self.module)
     }

@@ -63,6 +63,13 @@ impl<'a> Printer<'a> {
         self.generic_tail(op);
     }
 
+    /// Like [`Printer::generic_op`], for an op inside the one that is being written.
+    pub fn inner_generic_op(&mut self, op: Op) {
+        let outer = std::mem::take(&mut self.progress);
+        self.generic_op(op);
+        self.progress = outer;
+    }
+
     fn generic_head(&mut self, op: Op) {
         let module = self.module;
         self.string(module.name(op).as_bytes());

@@ -15,8 +15,8 @@ use super::proto::{self, BundleEntry, BundleHeader};
 use super::tensor;
 use slices::Region;
 
-#[cfg(test)]
 pub use checksum::mask;
+pub use table::MAGIC;
 
 struct Shard {
     location: Location,

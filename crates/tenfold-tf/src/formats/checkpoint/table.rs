@@ -10,7 +10,7 @@ use tenfold_ir::{Result, bail, ensure, error};
 use super::checksum;
 
 const FOOTER_BYTES: usize = 48;
-const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
+pub const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
 /// Keeps shared prefixes from making a small file take much memory.
 const LONGEST_KEY: usize = 1 << 14;
 /// No Snappy stream expands by more than this.

@@ -12,6 +12,8 @@ pub struct BundleHeader {
     /// 0 is little-endian.
     #[prost(int32, tag = "2")]
     pub endianness: i32,
+    #[prost(message, optional, tag = "3")]
+    pub version: Option<super::Versions>,
 }
 
 #[derive(Clone, PartialEq, Message)]

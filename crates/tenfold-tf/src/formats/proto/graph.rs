@@ -29,6 +29,8 @@ pub struct NodeDef {
     pub op: String,
     #[prost(string, repeated, tag = "3")]
     pub inputs: Vec<String>,
+    #[prost(string, tag = "4")]
+    pub device: String,
     #[prost(message, repeated, tag = "5")]
     pub attributes: Vec<AttributeEntry>,
 }
@@ -39,7 +41,7 @@ impl NodeDef {
             name: name.into(),
             op: op.into(),
             inputs: inputs.into_iter().collect(),
-            attributes: vec![],
+            ..NodeDef::default()
         }
     }
 
@@ -152,6 +154,10 @@ pub struct FunctionSignature {
     pub inputs: Vec<Argument>,
     #[prost(message, repeated, tag = "3")]
     pub outputs: Vec<Argument>,
+    #[prost(bool, tag = "17")]
+    pub is_stateful: bool,
+    #[prost(string, repeated, tag = "20")]
+    pub control_outputs: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]

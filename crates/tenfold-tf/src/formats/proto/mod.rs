@@ -1,4 +1,4 @@
-//! The parts of TensorFlow's protocol buffers that Tenfold reads.
+//! The parts of TensorFlow's protocol buffers that Tenfold reads and writes.
 //!
 //! A field of type `Bytes` shares the file's memory. Messages that are large and often not
 //! needed, such as functions and attribute values, stay encoded in one until they are.

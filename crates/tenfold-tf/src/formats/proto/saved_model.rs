@@ -39,8 +39,14 @@ pub struct MetaInfo {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Saver {
+    #[prost(string, tag = "1")]
+    pub path_tensor: String,
+    #[prost(string, tag = "2")]
+    pub save_tensor: String,
     #[prost(string, tag = "3")]
     pub restore_node: String,
+    #[prost(int32, tag = "7")]
+    pub version: i32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -49,6 +55,8 @@ pub struct SignatureDef {
     pub inputs: BTreeMap<String, TensorInfo>,
     #[prost(btree_map = "string, message", tag = "2")]
     pub outputs: BTreeMap<String, TensorInfo>,
+    #[prost(string, tag = "3")]
+    pub method: String,
     /// Values for the inputs that a caller leaves out.
     #[prost(btree_map = "string, message", tag = "4")]
     pub defaults: BTreeMap<String, super::TensorProto>,

@@ -36,7 +36,7 @@ fn block(file: &mut Vec<u8>, entries: &[(&[u8], Vec<u8>)], compressed: bool) -> 
 
 /// The index of a checkpoint of one shard with the one tensor `w`.
 fn index(entry: &BundleEntry, compressed: bool) -> Vec<u8> {
-    let header = BundleHeader { shard_count: 1, endianness: 0 }.encode_to_vec();
+    let header = BundleHeader { shard_count: 1, ..BundleHeader::default() }.encode_to_vec();
     let mut file = Vec::new();
     let data = block(&mut file, &[(b"", header), (b"w", entry.encode_to_vec())], compressed);
     let mut footer =

@@ -127,15 +127,12 @@ fn unknown_ops_are_all_imported_even_in_a_loop() {
         placeholder("x", &[]),
         node("merge", "Merge", &["x", "next"]),
         node("pair", "Mystery", &["merge"]),
-        node("next", "NextIteration", &["pair:1"]),
+        node("next", "NextIteration", &["pair:1"]).with("T", AttrKind::Type(FLOAT)),
         node("y", "Relu", &["pair"]),
     ];
     let Imported { module, function, .. } = import(nodes).unwrap();
     let unknown = module.walk(function.0).into_iter().filter(|&op| module.def(op).is_none());
-    assert_eq!(
-        Vec::from_iter(unknown.map(|op| module.name(op))),
-        ["tf.Merge", "tf.Mystery", "tf.NextIteration"]
-    );
+    assert_eq!(Vec::from_iter(unknown.map(|op| module.name(op))), ["tf.Mystery"]);
 }
 
 #[test]

@@ -1,0 +1,180 @@
+//! The part of `tenfold convert` that writes TensorFlow's formats and dialects.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use tenfold::internal;
+use tenfold_ir::text::{self, PrintOptions};
+use tenfold_ir::{Context, Location, func};
+use tenfold_tf::formats::{
+    Imported, Port, SAVED_MODEL_FILE, Selection, export_graph_def, export_saved_model,
+    graph_def_to_text,
+};
+
+use crate::atomic_file;
+use crate::failure::{Failure, Result, tell};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Dialect {
+    /// Optimised functions of TensorFlow's ops
+    Tf,
+    /// The graph as it is in the file, with its control edges and frames
+    #[value(name = "tf_executor")]
+    TfExecutor,
+}
+
+#[derive(clap::Args)]
+pub struct GraphFlags {
+    /// The form in which to write a TensorFlow model [default: tf, unless OUT is MLIR]
+    #[arg(long, value_enum)]
+    pub dialect: Option<Dialect>,
+
+    /// The signature to write [default: all for a SavedModel, else the only one or serving_default]
+    #[arg(long, value_name = "NAME")]
+    pub signature: Option<String>,
+
+    /// The tags of the graph to take from a SavedModel [default: serve]
+    #[arg(long, value_name = "TAG,...", value_delimiter = ',')]
+    pub tags: Option<Vec<String>>,
+
+    /// A tensor of a GraphDef or MetaGraph that becomes an input
+    #[arg(long, value_name = "TENSOR")]
+    pub feed: Vec<String>,
+
+    /// An output or a graph's tensor to keep, in place of all outputs
+    #[arg(long, value_name = "TENSOR")]
+    pub fetch: Vec<String>,
+}
+
+impl GraphFlags {
+    /// Writes `model` in the format that the suffix of `output` names.
+    pub fn convert(&self, model: &Path, output: &Path) -> Result<()> {
+        let suffix = output.extension().and_then(|suffix| suffix.to_str());
+        let mut signatures = self.import(model)?;
+        if suffix.is_some() && signatures.len() > 1 {
+            let names = Vec::from_iter(signatures.iter().map(|(name, _)| name.as_str())).join(", ");
+            let choose =
+                Failure::Usage(format!("choose one of the signatures with --signature: {names}"));
+            signatures.retain(|(name, _)| name == "serving_default" || name == "main");
+            (signatures.len() == 1).then_some(()).ok_or(choose)?;
+        }
+        let location = Location::file(model.to_string_lossy());
+        if self.dialect != Some(Dialect::TfExecutor) {
+            tenfold_tf::passes::optimize_for_export(
+                signatures.iter_mut().map(|(_, signature)| &mut signature.module),
+            )
+            .at(&location)?;
+        }
+        if suffix.is_none() {
+            let files = export_saved_model(signatures).at(&location)?;
+            return write_folder(output, &files).map_err(|cause| {
+                Failure::new(format!("cannot write {}: {cause}", output.display()))
+            });
+        }
+        let (_, signature) =
+            signatures.pop().ok_or_else(|| Failure::new("the model has no signatures"))?;
+        let bytes = match suffix {
+            Some("mlir") => {
+                text::print(&signature.module, internal::registry(), PrintOptions::default())
+                    .into_bytes()
+            }
+            Some("pbtxt") => {
+                graph_def_to_text(&export_graph_def(signature).at(&location)?)?.into_bytes()
+            }
+            _ => export_graph_def(signature).at(&location)?,
+        };
+        atomic_file::write(output, |file| file.write_all(&bytes))
+    }
+
+    fn import(&self, path: &Path) -> Result<Vec<(String, Imported)>> {
+        let Some(model) = internal::open_stored(path, self.tags.as_deref())? else {
+            return self.functions(path);
+        };
+        let selection = Selection {
+            signature: self.signature.as_deref(),
+            feeds: &self.feed,
+            fetches: &self.fetch,
+        };
+        let signatures = model.import(&selection).at(&Location::file(path.to_string_lossy()))?;
+        signatures
+            .iter()
+            .flat_map(|(_, signature)| &signature.warnings)
+            .for_each(|warning| tell("warning", warning));
+        Ok(signatures)
+    }
+
+    /// The public functions of an MLIR file, as signatures.
+    fn functions(&self, path: &Path) -> Result<Vec<(String, Imported)>> {
+        if !self.feed.is_empty() || !self.fetch.is_empty() {
+            return Err(Failure::Usage(
+                "--feed and --fetch are for TensorFlow's formats only".into(),
+            ));
+        }
+        let module = internal::read_mlir(path)?;
+        let is_chosen = |function: &func::Function| match &self.signature {
+            Some(name) => function.name(&module) == name,
+            None => module.is_public(function.0),
+        };
+        let signature = |function: func::Function| {
+            let entry =
+                module.attributes(function.0).value::<tenfold_ir::Attributes>("tf.entry_function");
+            let ports = |key, stem, types: Vec<_>| {
+                let names = entry
+                    .as_ref()
+                    .and_then(|entry| entry.value::<tenfold_ir::Name>(key))
+                    .unwrap_or_default();
+                let mut names = names.split(',').filter(|name| !name.is_empty()).map(String::from);
+                let port = |(index, ty)| Port {
+                    name: names.next().unwrap_or_else(|| format!("{stem}{index}")),
+                    ty,
+                    default: None,
+                };
+                types.into_iter().enumerate().map(port).collect()
+            };
+            let inputs = ports("inputs", "arg", function.argument_types(&module));
+            let outputs = ports("outputs", "result", function.result_types(&module));
+            (
+                function.name(&module).into(),
+                Imported { module: module.clone(), function, inputs, outputs, warnings: vec![] },
+            )
+        };
+        let signatures: Vec<_> = func::all(&module).filter(is_chosen).map(signature).collect();
+        if signatures.is_empty() {
+            return Err(Failure::new(format!("{} has no such function", path.display())));
+        }
+        Ok(signatures)
+    }
+}
+
+/// Fills a new folder and then puts it in the place of `path`, which may hold an older SavedModel.
+fn write_folder(path: &Path, files: &[(&str, Vec<u8>)]) -> io::Result<()> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let is_free = !path.exists() || fs::read_dir(&path)?.next().is_none();
+    if !is_free && !path.join(SAVED_MODEL_FILE).is_file() {
+        return Err(io::Error::other("the folder is not empty, and holds no SavedModel"));
+    }
+    let staging =
+        tempfile::Builder::new().prefix(".tenfold-").tempdir_in(path.parent().unwrap_or(&path))?;
+    let (new, old) = (staging.path().join("new"), staging.path().join("old"));
+    fs::create_dir_all(new.join("variables"))?;
+    files.iter().try_for_each(|(name, bytes)| fs::write(new.join(name), bytes))?;
+    if is_free {
+        return fs::rename(&new, &path);
+    }
+    // Only a graph and its variables are ever replaced.
+    let is_own = |name: &std::ffi::OsStr| {
+        [SAVED_MODEL_FILE, "variables", "fingerprint.pb"].iter().any(|own| name == *own)
+    };
+    if let Some(other) = fs::read_dir(&path)?.flatten().find(|entry| {
+        !is_own(&entry.file_name())
+            && fs::read_dir(entry.path()).map_or(true, |mut inside| inside.next().is_some())
+    }) {
+        return Err(io::Error::other(format!(
+            "replacing the model there would remove {}",
+            other.file_name().display()
+        )));
+    }
+    fs::rename(&path, &old)?;
+    fs::rename(&new, &path).inspect_err(|_| drop(fs::rename(&old, &path)))
+}

@@ -1,0 +1,372 @@
+//! Writes the nodes of a signature, and the functions that it calls.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use prost::Message;
+use rustc_hash::FxHashMap;
+use tenfold_ir::func::{self, Function};
+use tenfold_ir::{
+    Attribute, Attributes, Context, Elements, Fallback, List, LocationKind, Module, Name, Op,
+    Result, SymbolTable, Type, Value, bail, ensure, error,
+};
+
+use super::attributes::{attribute_kind, element_kind, element_number, shape_proto};
+use super::names::Names;
+use crate::executor::ops::{Graph, Island, Sink, Source};
+use crate::executor::passes::{break_up_islands, to_executor};
+use crate::executor::{split_controls, wrapped_op};
+use crate::formats::proto::{
+    Argument, AttrKind, FunctionDef, FunctionLibrary, GraphDef, NodeDef, StringEntry, Versions,
+};
+use crate::formats::signatures::{self, Signature};
+use crate::formats::{Imported, Port};
+use crate::ops::VarHandleOp;
+
+/// The version of the graph format in TensorFlow 2.0. The meaning of no op has changed since.
+const PRODUCER: i32 = 119;
+
+/// A GraphDef in the making.
+#[derive(Default)]
+pub struct Writer {
+    pub nodes: Vec<NodeDef>,
+    pub names: Names,
+    /// The saved value of each variable, by the name of its node.
+    pub variables: BTreeMap<String, Elements>,
+    /// The node of each variable, by its container and shared name.
+    handles: FxHashMap<(Name, Name), String>,
+    functions: Vec<FunctionDef>,
+    function_names: Names,
+}
+
+/// A signature's inputs or outputs, each with the name of its tensor.
+pub type Tensors = Vec<(Port, String)>;
+
+impl Writer {
+    pub fn finish(self) -> GraphDef {
+        let functions = self.functions.iter().map(|function| function.encode_to_vec().into());
+        let library = (!self.functions.is_empty())
+            .then(|| FunctionLibrary { functions: functions.collect() });
+        GraphDef { nodes: self.nodes, library, versions: Some(Versions { producer: PRODUCER }) }
+    }
+
+    /// Adds a signature whose nodes' names begin with `prefix`, and gives its inputs and outputs.
+    pub fn signature(&mut self, prefix: &str, signature: Imported) -> Result<[Tensors; 2]> {
+        let Imported { mut module, function, inputs, outputs, .. } = signature;
+        to_executor(&mut module);
+        break_up_islands(&mut module);
+        let module = &module;
+        let mut name = |port: Port| {
+            let node = self.names.fresh(&format!("{prefix}{}", port.name));
+            (port, node)
+        };
+        let inputs: Tensors = inputs.into_iter().map(&mut name).collect();
+        let mut outputs: Tensors = outputs.into_iter().map(&mut name).collect();
+        for (port, name) in &inputs {
+            self.input(port, name)?;
+        }
+        let symbols = SymbolTable::new(module, module.root());
+        let mut export = Export {
+            writer: self,
+            module,
+            symbols,
+            renamed: FxHashMap::default(),
+            pending: VecDeque::new(),
+        };
+        let arguments = inputs.iter().map(|(_, name)| name.clone()).collect();
+        let Body { nodes, returned, awaited } = export.body(function, arguments, Some(prefix))?;
+        while let Some((function, name)) = export.pending.pop_front() {
+            export.function(function, name)?;
+        }
+        self.nodes.extend(nodes);
+        for ((port, name), (tensor, ty)) in outputs.iter_mut().zip(returned) {
+            let inputs = [tensor].into_iter().chain(awaited.iter().map(|node| format!("^{node}")));
+            self.nodes.push(NodeDef::new(name, "Identity", inputs).with("T", element_kind(&ty)?));
+            port.ty = ty;
+        }
+        Ok([inputs, outputs])
+    }
+
+    fn input(&mut self, port: &Port, name: &str) -> Result<()> {
+        let mut node = NodeDef::new(name, "Placeholder", []);
+        if let Some(default) = &port.default {
+            let value =
+                AttrKind::Tensor(super::attributes::tensor_proto(&default.clone().into())?.into());
+            let constant = NodeDef::new(&self.names.fresh(&format!("{name}/default")), "Const", []);
+            node = NodeDef::new(name, "PlaceholderWithDefault", [constant.name.clone()]);
+            self.nodes.push(constant.with("dtype", element_kind(&port.ty)?).with("value", value));
+        }
+        let shape = AttrKind::Shape(shape_proto(port.ty.shape()));
+        self.nodes.push(node.with("dtype", element_kind(&port.ty)?).with("shape", shape));
+        Ok(())
+    }
+}
+
+struct Export<'a> {
+    writer: &'a mut Writer,
+    module: &'a Module,
+    symbols: SymbolTable,
+    renamed: FxHashMap<Function, String>,
+    pending: VecDeque<(Function, String)>,
+}
+
+struct Body {
+    nodes: Vec<NodeDef>,
+    returned: Vec<(String, Type)>,
+    /// The nodes that must run.
+    awaited: Vec<String>,
+}
+
+impl Export<'_> {
+    fn function(&mut self, function: Function, name: String) -> Result<()> {
+        let module = self.module;
+        let mut def = FunctionDef::default();
+        for (index, ty) in function.argument_types(module).iter().enumerate() {
+            def.signature
+                .inputs
+                .push(Argument { name: format!("arg{index}"), dtype: element_number(ty)? });
+        }
+        let arguments = def.signature.inputs.iter().map(|input| input.name.clone()).collect();
+        let Body { nodes, returned, awaited } = self.body(function, arguments, None)?;
+        for (index, (value, ty)) in returned.into_iter().enumerate() {
+            let key = format!("result{index}");
+            def.signature.outputs.push(Argument { name: key.clone(), dtype: element_number(&ty)? });
+            def.returns.push(StringEntry { key, value });
+        }
+        for (index, value) in awaited.into_iter().enumerate() {
+            def.signature.control_outputs.push(format!("effect{index}"));
+            def.control_returns.push(StringEntry { key: format!("effect{index}"), value });
+        }
+        def.signature.is_stateful = module
+            .child_blocks(function.0)
+            .flat_map(|block| module.ops(block))
+            .any(|op| module.has_effects(op));
+        (def.signature.name, def.nodes) = (name, nodes);
+        self.writer.functions.push(def);
+        Ok(())
+    }
+
+    /// The nodes of `function`. It is the main graph if it has a `prefix` for their names.
+    fn body(
+        &mut self,
+        function: Function,
+        arguments: Vec<String>,
+        prefix: Option<&str>,
+    ) -> Result<Body> {
+        let module = self.module;
+        let block = function.body(module);
+        let graph =
+            block.and_then(|block| module.ops(block).next()).filter(|&op| module.is::<Graph>(op));
+        let (Some(block), Some(nodes)) =
+            (block, graph.and_then(|graph| module.child_blocks(graph).next()))
+        else {
+            let error = error!("@{} needs a body of one block", function.name(module));
+            return Err(error.at(module.location(function.0)));
+        };
+        let mut local = Names::default();
+        arguments.iter().for_each(|argument| drop(local.fresh(argument)));
+        let mut tensors: FxHashMap<Value, String> =
+            module.arguments(block).iter().copied().zip(arguments).collect();
+        let mut body = Body { nodes: Vec::new(), returned: Vec::new(), awaited: Vec::new() };
+        for node in module.ops(nodes) {
+            let op = wrapped_op(module, node).unwrap_or(node);
+            let tensor = |value: &Value| {
+                tensors
+                    .get(value)
+                    .cloned()
+                    .ok_or_else(|| error!("{} uses a value that no node gives", module.name(op)))
+            };
+            let (data, controls) = (split_controls(module, op).0, split_controls(module, node).1);
+            let mut inputs: Vec<String> =
+                data.iter().map(tensor).collect::<Result<_>>().at(module.location(op))?;
+            let awaited: Vec<String> =
+                controls.iter().map(tensor).collect::<Result<_>>().at(module.location(op))?;
+            if module.next_op(node).is_none() {
+                body.returned = inputs
+                    .into_iter()
+                    .zip(data.iter().map(|&value| module.ty(value).dereferenced()))
+                    .collect();
+                body.awaited = awaited;
+                break;
+            }
+            // The two halves of a back edge are one node, and the token stands for its name.
+            let key = prefix.and_then(|_| variable_key(module, op));
+            let known = key.as_ref().and_then(|key| self.writer.handles.get(key)).cloned();
+            let name = match (module.is::<Sink>(op), &known, prefix) {
+                (true, ..) => inputs.remove(0),
+                (_, Some(name), _) => name.clone(),
+                (.., Some(prefix)) => self.writer.names.fresh(&format!(
+                    "{}{}",
+                    if key.is_some() { "" } else { prefix },
+                    stem(module, op)
+                )),
+                _ => local.fresh(stem(module, op)),
+            };
+            inputs.extend(awaited.into_iter().map(|node| format!("^{node}")));
+            let (def, outputs) = self.node(op, &name, inputs).at(module.location(op))?;
+            let mut results = module.results(node).iter();
+            for (position, ((port, index), &result)) in
+                outputs.into_iter().zip(results.by_ref()).enumerate()
+            {
+                tensors.insert(
+                    result,
+                    match (prefix, position) {
+                        (None, _) => format!("{name}:{port}:{index}"),
+                        (_, 0) => name.clone(),
+                        _ => format!("{name}:{position}"),
+                    },
+                );
+            }
+            tensors.extend(results.map(|&token| (token, name.clone())));
+            if let Some(saved) = module.attributes(op).value::<Elements>("_value") {
+                ensure!(
+                    key.is_some(),
+                    "{} has a saved value that a GraphDef cannot hold: use --dialect tf",
+                    module.name(op)
+                );
+                self.writer.variables.insert(name.clone(), saved);
+            }
+            self.writer.handles.extend(key.map(|key| (key, name)));
+            body.nodes.extend((known.is_none() && !module.is::<Source>(op)).then_some(def));
+        }
+        Ok(body)
+    }
+
+    /// The node for `op`, and the name of each output with its place in that list.
+    fn node(
+        &mut self,
+        op: Op,
+        name: &str,
+        inputs: Vec<String>,
+    ) -> Result<(NodeDef, Vec<(&'static str, usize)>)> {
+        let module = self.module;
+        let (kind, mut attributes) = (node_kind(module, op), all_attributes(module, op));
+        let signature = signatures::find(&kind)
+            .filter(|_| module.regions(op).is_empty() && !module.is::<Island>(op));
+        let Some(signature) = signature else {
+            bail!("{} is not an op of TensorFlow's graphs", module.name(op))
+        };
+        if let Some((_, shared_name)) = variable_key(module, op) {
+            attributes.set("shared_name", shared_name);
+        }
+        let outputs = typed(module, op, signature, &mut attributes)
+            .map_err(|error| error.about(module.name(op)))?;
+        let mut node = NodeDef::new(name, &kind, inputs);
+        node.device = attributes.value::<Name>("device").unwrap_or_default().into();
+        for name in signature.attributes() {
+            if let Some(value) = attributes.get(name) {
+                let value = attribute_kind(value, &mut |callee| self.function_name(callee));
+                node = node.with(
+                    name,
+                    value.map_err(|error| {
+                        error.about(format_args!("in '{name}' of {},", module.name(op)))
+                    })?,
+                );
+            }
+        }
+        Ok((node, outputs))
+    }
+
+    fn function_name(&mut self, name: &str) -> Result<String> {
+        let function = Function::resolve(self.module, &self.symbols, name)?;
+        let renamed = self.renamed.entry(function).or_insert_with(|| {
+            // Functions share their names with ops, which begin with a capital.
+            let renamed = self.writer.function_names.fresh(
+                &format!("f_{}", name.strip_prefix("f_").unwrap_or(name))
+                    .replace(['/', '.', '-'], "_"),
+            );
+            self.pending.push_back((function, renamed.clone()));
+            renamed
+        });
+        Ok(renamed.clone())
+    }
+}
+
+/// The name of the node that `op` came from, or else that of the op.
+fn stem(module: &Module, op: Op) -> &str {
+    match module.location(op).kind() {
+        Some(LocationKind::Node { node: name, .. } | LocationKind::Named { name, .. })
+            if !name.is_empty() =>
+        {
+            name
+        }
+        _ => module.name(op).rsplit('.').next().unwrap_or_default(),
+    }
+}
+
+/// The container and the shared name of a variable's handle.
+fn variable_key(module: &Module, op: Op) -> Option<(Name, Name)> {
+    let handle = module.view::<VarHandleOp>(op)?;
+    let is_named = !handle.shared_name.is_empty();
+    Some((handle.container, if is_named { handle.shared_name } else { stem(module, op).into() }))
+}
+
+/// What the `op` field of the node says.
+fn node_kind(module: &Module, op: Op) -> String {
+    let passes_reference =
+        module.results(op).first().is_some_and(|&result| module.ty(result).is_reference());
+    let is_stateless = module.attributes(op).value("is_stateless") == Some(true);
+    match module.name(op).split_once('.').unwrap_or_default() {
+        ("tf_executor", "NextIteration.Source" | "NextIteration.Sink") => "NextIteration".into(),
+        ("tf_executor", name) | ("tf", name @ "Identity") if passes_reference => {
+            format!("Ref{name}")
+        }
+        ("tf", name @ ("If" | "While" | "Case")) if is_stateless => format!("Stateless{name}"),
+        ("tf" | "tf_executor", name) => name.into(),
+        _ if module.is::<func::Call>(op) => "StatefulPartitionedCall".into(),
+        _ => String::new(),
+    }
+}
+
+/// The attributes of `op`, with those that it leaves to defaults or to its types.
+fn all_attributes(module: &Module, op: Op) -> Attributes {
+    let mut all = module.attributes(op).clone();
+    let left_out = module.def(op).into_iter().flat_map(|def| def.attributes);
+    for def in left_out.filter(|def| module.attributes(op).get(def.name).is_none()) {
+        all.set(
+            def.name,
+            match def.fallback {
+                Fallback::None => None,
+                Fallback::Default(default) => default(),
+                Fallback::Derived(derive) => module.with_view(op, derive).flatten(),
+            },
+        );
+    }
+    if let Some(callee) = all.remove("callee") {
+        all.set("f", callee);
+    }
+    // Without these, TensorFlow takes a loop's shapes to be those that it starts with.
+    if all.get("body").is_some()
+        && all.value::<List<Attribute>>("output_shapes").is_none_or(|shapes| shapes.is_empty())
+    {
+        let shapes = module.results(op).iter().map(|&result| module.ty(result).shape().clone());
+        all.set("output_shapes", List(shapes.collect()));
+    }
+    all
+}
+
+/// Sets the attributes that repeat the types of `op`, and names its outputs.
+fn typed(
+    module: &Module,
+    op: Op,
+    signature: Signature,
+    attributes: &mut Attributes,
+) -> Result<Vec<(&'static str, usize)>> {
+    let elements = |values: &[Value]| -> Vec<Type> {
+        values.iter().map(|&value| module.ty(value).dereferenced().element().clone()).collect()
+    };
+    let (operands, results) = (split_controls(module, op).0, module.results(op));
+    let (inputs, outputs) = match module.name(op).starts_with("tf_executor.") {
+        true if module.is::<Source>(op) => (&results[..1], &results[..1]),
+        true if module.is::<Sink>(op) => (&operands[1..], &operands[1..]),
+        true => (operands, &results[..results.len() - 1]),
+        false => (operands, results),
+    };
+    let counts = signatures::deal(
+        signature.outputs().map(|(_, typing)| typing),
+        &elements(outputs),
+        attributes,
+    )?;
+    signatures::deal(signature.inputs(), &elements(inputs), attributes)?;
+    let ports = signature.outputs().zip(counts);
+    Ok(ports.flat_map(|((port, _), count)| (0..count).map(move |index| (port, index))).collect())
+}

@@ -1,0 +1,30 @@
+//! The pipeline for a model that is to be written in one of TensorFlow's formats again.
+
+use tenfold_ir::passes::{
+    canonicalize, eliminate_common_subexpressions, eliminate_dead_code, inline_calls,
+};
+use tenfold_ir::{Module, Result};
+
+use super::{freeze_variables, infer_shapes, writes_variable};
+
+/// Optimises the signatures of one model, with no op that TensorFlow lacks. Variables become
+/// constants, unless any signature writes to one.
+pub fn optimize_for_export<'a>(signatures: impl IntoIterator<Item = &'a mut Module>) -> Result<()> {
+    let mut modules: Vec<&mut Module> = signatures.into_iter().collect();
+    let writes = |module: &Module| {
+        module.walk(module.root()).into_iter().any(|op| writes_variable(module.name(op)))
+    };
+    let has_state = modules.iter().any(|module| writes(module));
+    for module in &mut modules {
+        crate::executor::lower(module)?;
+        inline_calls(module)?;
+        if !has_state {
+            freeze_variables(module)?;
+        }
+        infer_shapes(module)?;
+        canonicalize(module)?;
+        eliminate_common_subexpressions(module);
+        eliminate_dead_code(module);
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+"""Holds the graph passes, importers and exporters against TensorFlow."""

@@ -1,0 +1,39 @@
+"""Prints `crates/tenfold-tf/src/formats/signatures.txt` from TensorFlow's op registry."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+from tensorflow.python.framework import op_def_registry
+
+_LEFT_OUT = re.compile("Dataset|TPU|Experimental|Quantized|BoostedTrees|Collective|XlaSparse")
+
+
+def _types(argument: Any) -> str:
+    if argument.type_list_attr:
+        return f"*{argument.type_list_attr}"
+    count = f"{argument.number_attr}*" if argument.number_attr else ""
+    return f"{count}{argument.type_attr or argument.type}"
+
+
+def _attribute(attribute: Any) -> str:
+    has_default = attribute.type == "type" and attribute.HasField("default_value")
+    return f"{attribute.name}={attribute.default_value.type}" if has_default else attribute.name
+
+
+def main() -> None:
+    names = defaultdict(list)
+    for name in sorted({*dir(tf.raw_ops), *dir(gen_xla_ops), "_SwitchN"}):
+        op = op_def_registry.get(name)
+        if op is not None and not _LEFT_OUT.search(name):
+            inputs = " ".join(map(_types, op.input_arg))
+            outputs = " ".join(f"{output.name}:{_types(output)}" for output in op.output_arg)
+            names[f"{inputs}|{outputs}|{' '.join(map(_attribute, op.attr))}"].append(name)
+    for signature, ops in names.items():
+        print(f"{' '.join(ops)}|{signature}")
+
+
+if __name__ == "__main__":
+    main()

@@ -4,7 +4,7 @@ use tenfold_hlo::attributes::{ConvDimensions, DotDimensions, Pairs};
 use tenfold_tensor::{DType, Dims};
 
 use super::Plain;
-use crate::graph::{Graph, Padding, Window};
+use crate::graph::{Graph, NodeOp, Padding, Window};
 use crate::view::{Axis, View};
 
 /// Kernels take images, windows, steps and padding below this size.
@@ -28,16 +28,52 @@ pub(super) fn translate(graph: &mut Graph, name: &str, op: &Plain) -> Option<Vie
 
 fn dot(graph: &mut Graph, op: &Plain, left: &View, right: &View) -> Option<View> {
     let numbers: DotDimensions = op.attribute("dot_dimension_numbers")?;
-    let others = |view: &View, batch: &[usize], depth: &[usize]| -> Dims {
-        (0..view.rank()).filter(|axis| !batch.contains(axis) && !depth.contains(axis)).collect()
-    };
-    let (batch, depth) =
-        (&numbers.lhs_batching_dimensions[..], &numbers.lhs_contracting_dimensions[..]);
-    let left = left.transpose(&[batch, &others(left, batch, depth), depth].concat());
-    let (batch, depth) =
-        (&numbers.rhs_batching_dimensions[..], &numbers.rhs_contracting_dimensions[..]);
-    let right = right.transpose(&[batch, depth, &others(right, batch, depth)].concat());
-    Some(graph.dot(&left, &right, batch.len(), depth.len(), next_transpose(op).as_deref()))
+    let left =
+        Side::new(left, &numbers.lhs_batching_dimensions, &numbers.lhs_contracting_dimensions);
+    let right =
+        Side::new(right, &numbers.rhs_batching_dimensions, &numbers.rhs_contracting_dimensions);
+    let (batch, depth, layout) = (left.batch.len(), left.depth.len(), next_transpose(op));
+    if !matches!(graph.node(right.view).op, NodeOp::Softmax) {
+        return Some(graph.dot(
+            &left.as_left(),
+            &right.as_right(),
+            batch,
+            depth,
+            layout.as_deref(),
+        ));
+    }
+    // An einsum may put attention's weights on the right, and its kernel wants them on the left.
+    let middle = batch + right.free.len();
+    let back: Dims = (0..batch).chain(middle..op.dims.len()).chain(batch..middle).collect();
+    let layout: Option<Dims> = layout.map(|layout| layout.iter().map(|&axis| back[axis]).collect());
+    Some(
+        graph
+            .dot(&right.as_left(), &left.as_right(), batch, depth, layout.as_deref())
+            .transpose(&back),
+    )
+}
+
+/// An operand of a product, with the role of each axis.
+struct Side<'a> {
+    view: &'a View,
+    batch: &'a [usize],
+    depth: &'a [usize],
+    free: Dims,
+}
+
+impl<'a> Side<'a> {
+    fn new(view: &'a View, batch: &'a [usize], depth: &'a [usize]) -> Side<'a> {
+        let free = (0..view.rank()).filter(|axis| !batch.contains(axis) && !depth.contains(axis));
+        Side { view, batch, depth, free: free.collect() }
+    }
+
+    fn as_left(&self) -> View {
+        self.view.transpose(&[self.batch, &self.free, self.depth].concat())
+    }
+
+    fn as_right(&self) -> View {
+        self.view.transpose(&[self.batch, self.depth, &self.free].concat())
+    }
 }
 
 /// The permutation of the transpose that is the only user of the op's result.

@@ -160,3 +160,12 @@ fn every_spelling_of_a_mask_stays_inside_attention() {
         );
     }
 }
+
+#[test]
+fn attention_may_have_its_weights_on_the_right() {
+    let kernels = check(&[&[2, 3, 7, 8], &[2, 3, 5, 8]], |_, x| {
+        let weights = softmax(x[0].matmul_transposed(x[1], false, true));
+        vec![x[1].matmul_transposed(weights, true, true).transpose([0, 3, 1, 2])]
+    });
+    assert_eq!(kinds(&kernels), ["attention"]);
+}

@@ -45,6 +45,12 @@ pub struct Packed<T> {
 pub struct Cache(Mutex<FxHashMap<Key, Weak<dyn Any + Send + Sync>>>);
 
 impl Engine {
+    /// How many weights are packed for the plans that exist.
+    pub fn packed_weights(&self) -> usize {
+        let cache = self.weights.0.lock().unwrap_or_else(PoisonError::into_inner);
+        cache.values().filter(|packed| packed.strong_count() > 0).count()
+    }
+
     /// The packed form of a constant matrix, with each column times its `scale`.
     pub(crate) fn packed_matrix(
         &self,

@@ -6,5 +6,6 @@ mod input_files;
 mod opt;
 mod pass_files;
 mod program;
+mod public_suite;
 mod reports;
 mod run;

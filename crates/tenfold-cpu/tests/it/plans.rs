@@ -54,3 +54,21 @@ fn threads_share_a_plan_and_results_outlive_later_calls() {
         }
     });
 }
+
+#[test]
+fn plans_share_a_weight_until_the_last_is_dropped() {
+    let (engine, large) = (Engine::new(Some(1)), random(&[300, 200], 1));
+    let compile = |rows: usize, scale: f64| {
+        let (module, main) = program(&[random(&[rows, 300], 2)], |b, x| {
+            let small = b.tensor(random(&[200, 4], 3));
+            vec![(x[0].matmul(b.tensor(large.clone())) * scale).tanh().matmul(small)]
+        });
+        engine.compile(module, main).unwrap()
+    };
+    let plans = [compile(1, 2.0), compile(9, 2.0)];
+    assert_eq!(engine.packed_weights(), 2);
+    let rescaled = compile(9, 3.0);
+    assert_eq!(engine.packed_weights(), 3);
+    drop((plans, rescaled));
+    assert_eq!(engine.packed_weights(), 0);
+}

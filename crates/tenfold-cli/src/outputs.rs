@@ -68,6 +68,9 @@ pub fn save(outputs: &Outputs, path: &Path) -> Result<()> {
             "a .npy file holds one array, but there are {} outputs\n  help: write a .npz file, or choose one with --fetch",
             arrays.len()
         ))),
+        (Some(text @ ("csv" | "tsv" | "txt")), _) => Err(Failure::new(format!(
+            "cannot save outputs as .{text}\n  help: write a .npz, .npy or .json file"
+        ))),
         _ => atomic_file::write(path, |out| npz::write(&arrays, out)),
     }
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use tenfold_kernels::Activation;
 use tenfold_kernels::vector::{BinaryOp, UnaryOp};
 
-use super::{Graph, NodeId, ScalarOp};
+use super::{Graph, NodeId, ROUNDING_CONSTANT, ScalarOp};
 use crate::view::View;
 
 pub type Curves = FxHashMap<NodeId, Curve>;
@@ -198,6 +198,7 @@ impl Graph {
         let starts = known(first).map(|curve| &curve.x).into_iter().chain([first]).chain(varying);
         starts.into_iter().find_map(|x| {
             let operand = |input: &View| match self.uniform(input) {
+                Some(value) if value.abs() >= ROUNDING_CONSTANT.into() => None,
                 Some(value) => Some(Formula::polynomial(Cubic::constant(value))),
                 None if input.same_walk(x) => Some(Formula::polynomial(Cubic::X)),
                 None => {

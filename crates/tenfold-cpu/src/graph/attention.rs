@@ -1,7 +1,7 @@
 //! Recognises `softmax(scale * (Q × Kᵀ) * factor + bias) × V`, however the scaling and masking
 //! between the two products is spelled. It can change the last bits.
 
-use tenfold_kernels::vector::BinaryOp;
+use tenfold_kernels::vector::{BinaryOp, ReduceOp};
 use tenfold_tensor::DType;
 
 use super::{Attention, Graph, NodeOp, ProductKind, ScalarOp};
@@ -84,6 +84,15 @@ impl Graph {
             NodeOp::Map(op) => *op,
             _ => return None,
         };
+        // The softmax takes off each row's maximum itself.
+        if let Some([scores, maxima]) = self.binary_inputs(view, BinaryOp::Sub)
+            && let Some(rows) = self.row_statistic(maxima, ReduceOp::Max)
+        {
+            let is_own = depth == LONGEST_CHAIN
+                && rows.same_walk(scores)
+                && rows.dims().last() == dims.last();
+            return is_own.then(|| self.scores(scores, dims, depth - 1))?;
+        }
         let operand = |at: usize| node.inputs[at].reshape(dims);
         (0..node.inputs.len()).find_map(|side| {
             let adjustment = match (op, side) {
@@ -136,10 +145,12 @@ impl Graph {
             (Adjustment::Add(more), factor, Some(bias)) => {
                 Affine { scale, factor, bias: Some(apply(add, &[bias, more])?) }
             }
-            (Adjustment::Subtract(less), factor, bias) => Affine {
+            // Taking it from the bias first could cancel a mask before that has swamped the score.
+            (Adjustment::Subtract(_), _, Some(_)) => return None,
+            (Adjustment::Subtract(less), factor, None) => Affine {
                 scale,
                 factor,
-                bias: Some(apply(ScalarOp::Binary(BinaryOp::Sub), &[bias.unwrap_or(zero), less])?),
+                bias: Some(apply(ScalarOp::Binary(BinaryOp::Sub), &[zero, less])?),
             },
             (Adjustment::Mask { mask, keep, other }, factor, bias) => {
                 let mut choose = |kept, dropped| {

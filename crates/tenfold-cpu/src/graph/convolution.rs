@@ -1,11 +1,15 @@
 //! Convolution and pooling of `f32` images in NHWC order. Zeros that were added around the image
 //! just before become the window's own padding.
 
+use tenfold_kernels::vector::BinaryOp;
 use tenfold_kernels::{ConvGeometry, PoolOp, WindowAxis};
 use tenfold_tensor::DType;
 
-use super::{Fused, Graph, NodeOp, Product, ProductKind};
+use super::{Fused, Graph, NodeOp, Padding, Product, ProductKind, ScalarOp};
 use crate::view::View;
+
+/// Bounds the nodes that one convolution of a volume becomes.
+const MOST_PLANES: usize = 64;
 
 /// How a window slides along one axis.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,8 +33,45 @@ impl Window {
 }
 
 impl Graph {
+    /// Convolves an NDHWC volume with a DHWIO filter, as a sum of one 2-D convolution for each of
+    /// the filter's planes. Gives `None` if it has too many.
+    pub fn volume_convolution(
+        &mut self,
+        volume: &View,
+        filter: &View,
+        [deep, down, across]: [Window; 3],
+        groups: usize,
+    ) -> Option<View> {
+        (deep.size <= MOST_PLANES).then_some(())?;
+        let [batch, depth, height, width, channels] = volume.dims()[..] else { return None };
+        let planes = deep.over(depth).output();
+        let mut padding = [Padding::default(); 5];
+        padding[1] =
+            Padding { low: deep.padding[0] as i64, high: deep.padding[1] as i64, interior: 0 };
+        let zero = self.splat(DType::F32, &[], 0.0);
+        let volume = self.pad(volume, &zero, &padding);
+        let mut sum: Option<View> = None;
+        for tap in 0..deep.size {
+            let images = volume.slice(1, tap * deep.dilation, planes, deep.stride);
+            let images = self.reshape(&images, &[batch * planes, height, width, channels]);
+            let plane = filter.slice(0, tap, 1, 1);
+            let part = self.convolution(
+                &images,
+                &plane.with_axes(plane.axes[1..].iter().copied()),
+                [down, across],
+                groups,
+            );
+            sum = match sum {
+                Some(sum) => self.map(ScalarOp::Binary(BinaryOp::Add), &[sum, part], DType::F32),
+                None => Some(part),
+            };
+        }
+        let sum = sum?;
+        sum.reshape(&[&[batch, planes], &sum.dims()[1..]].concat())
+    }
+
     /// Convolves an NHWC image with an HWIO filter.
-    pub fn convolution(
+    fn convolution(
         &mut self,
         image: &View,
         filter: &View,

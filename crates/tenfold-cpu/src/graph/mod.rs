@@ -28,6 +28,10 @@ use crate::view::View;
 /// The most nodes that an expression over constants may have to count as a weight.
 const LARGEST_RECIPE: usize = 32;
 
+/// A constant this large may be added just to round, as in `(x + c) - c`, so it is never combined
+/// with another.
+pub const ROUNDING_CONSTANT: f32 = 1024.0;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NodeId(u32);
 entity_impl!(NodeId, "n");

@@ -29,7 +29,7 @@ impl Graph {
     }
 
     /// If `view` repeats each row's reduction along that row: the rows.
-    fn row_statistic(&self, view: &View, op: ReduceOp) -> Option<&View> {
+    pub(super) fn row_statistic(&self, view: &View, op: ReduceOp) -> Option<&View> {
         let node = self.node(view);
         let rows = node
             .inputs

@@ -10,7 +10,7 @@ use tenfold_kernels::Activation;
 use tenfold_kernels::vector::{BinaryOp, UnaryOp};
 
 use crate::Engine;
-use crate::graph::{Graph, Node, NodeOp, Product, ProductKind, Reads, ScalarOp};
+use crate::graph::{Graph, Node, NodeOp, Product, ProductKind, ROUNDING_CONSTANT, Reads, ScalarOp};
 use crate::view::{Axis, View};
 
 pub fn fuse_into_products(engine: &Engine, graph: &mut Graph, reads: &Reads) -> Result<()> {
@@ -106,7 +106,13 @@ fn apply_to_columns(
             values.iter().enumerate().map(|(column, &value)| f(at(column), value)).collect()
         };
     let fused = &mut product.fused;
+    let would_reorder = fused.bias.is_some() || fused.residual.is_some();
     match (op, side) {
+        (BinaryOp::Add | BinaryOp::Sub, _)
+            if would_reorder && values.iter().any(|value| value.abs() >= ROUNDING_CONSTANT) =>
+        {
+            return None;
+        }
         (BinaryOp::Add, _) => fused.bias = Some(combine(&fused.bias, 0.0, |a, b| a + b)),
         (BinaryOp::Sub, 0) => fused.bias = Some(combine(&fused.bias, 0.0, |a, b| a - b)),
         (BinaryOp::Mul, _) | (BinaryOp::Div, 0) if product.packed && fused.residual.is_none() => {

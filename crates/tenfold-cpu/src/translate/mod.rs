@@ -7,6 +7,7 @@ mod movement;
 mod product;
 mod reduce;
 mod selection;
+mod window;
 
 use cranelift_entity::SecondaryMap;
 use tenfold_hlo::interpreter::captured_values;

@@ -86,7 +86,7 @@ fn next_transpose(op: &Plain) -> Option<Vec<usize>> {
 fn convolution(graph: &mut Graph, op: &Plain, image: &View, filter: &View) -> Option<View> {
     let numbers: ConvDimensions = op.attribute("dimension_numbers")?;
     let rank = numbers.input_spatial_dimensions.len();
-    if rank > 2 || op.attribute::<usize>("batch_group_count")? != 1 {
+    if rank > 3 || op.attribute::<usize>("batch_group_count")? != 1 {
         return None;
     }
     let list = |name: &str| {
@@ -101,7 +101,7 @@ fn convolution(graph: &mut Graph, op: &Plain, image: &View, filter: &View) -> Op
         (image.transpose(&numbers.input_order()), filter.transpose(&numbers.kernel_order()));
 
     // Dilating or cutting the image is a pad; the window itself only adds zeros at the ends.
-    let (mut windows, mut padding) = ([Window::UNIT; 2], vec![Padding::default(); rank + 2]);
+    let (mut windows, mut padding) = ([Window::UNIT; 3], vec![Padding::default(); rank + 2]);
     for axis in 0..rank {
         let (low, high) = margins.get(axis).copied().unwrap_or_default();
         let window = Window {
@@ -115,7 +115,7 @@ fn convolution(graph: &mut Graph, op: &Plain, image: &View, filter: &View) -> Op
         let spread = (image.axes[axis + 1].size - 1).checked_mul(spreads[axis])? + 1;
         let cut = low.min(0).unsigned_abs().saturating_add(high.min(0).unsigned_abs());
         (is_small(window, spread) && cut < spread as u64).then_some(())?;
-        windows[2 - rank + axis] = window;
+        windows[3 - rank + axis] = window;
     }
     let zero = graph.splat(DType::F32, &[], 0.0);
     image = graph.pad(&image, &zero, &padding);
@@ -123,13 +123,13 @@ fn convolution(graph: &mut Graph, op: &Plain, image: &View, filter: &View) -> Op
     filter = graph
         .reverse(&filter, &(0..reversed.len()).filter(|&axis| reversed[axis]).collect::<Dims>());
 
-    for _ in rank..2 {
+    for _ in rank..3 {
         image.axes.insert(1, Axis::new(1, 0));
         filter.axes.insert(0, Axis::new(1, 0));
     }
     let mut result =
-        graph.convolution(&image, &filter, windows, op.attribute("feature_group_count")?);
-    result.axes.drain(1..3 - rank);
+        graph.volume_convolution(&image, &filter, windows, op.attribute("feature_group_count")?)?;
+    result.axes.drain(1..4 - rank);
     Some(result.untranspose(&numbers.output_order()))
 }
 

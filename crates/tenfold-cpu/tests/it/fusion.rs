@@ -158,3 +158,13 @@ fn a_few_channels_make_long_rows() {
     let kernels = check(&[&[32, 32, 3]], |b, x| vec![(x[0] - weight(b, &[3])) * weight(b, &[3])]);
     assert_eq!(kernels, ["loop [1, 8, 384], 2 ops"]);
 }
+
+#[test]
+fn a_constant_that_rounds_is_not_cancelled() {
+    check(&[&[4, 1]], |b, x| {
+        let [product, plain] = [x[0].matmul(weight(b, &[1, 8]) * 8.0), x[0] * 4.0]
+            .map(|y| (y + 12_582_912.0) - 12_582_912.0);
+        let rounded = (x[0] + 12_582_912.0) - 12_582_912.0;
+        vec![product, plain, rounded * rounded.logistic()]
+    });
+}

@@ -138,7 +138,11 @@ fn an_inverted_bottleneck_is_one_step() {
 #[test]
 fn every_spelling_of_a_mask_stays_inside_attention() {
     type Masking = for<'b> fn(Expr<'b>, Expr<'b>, Expr<'b>) -> Expr<'b>;
-    let spellings: [Masking; 4] = [
+    let spellings: [Masking; 5] = [
+        |scores, _, bias| {
+            let swamped = scores + bias.lt(2.0).select(bias.full_like(-1e9), 0.0);
+            swamped - swamped.max_keepdims(-1)
+        },
         |scores, keep, _| keep.select(scores * 0.5, -1e9),
         |scores, keep, bias| (!keep).select(f64::NEG_INFINITY, scores + bias),
         |scores, _, bias| bias + scores / 3.0 + 1e-9,
@@ -168,4 +172,35 @@ fn attention_may_have_its_weights_on_the_right() {
         vec![x[1].matmul_transposed(weights, true, true).transpose([0, 3, 1, 2])]
     });
     assert_eq!(kinds(&kernels), ["attention"]);
+}
+
+#[test]
+fn volumes_run_on_the_image_kernels() {
+    let kernels = check(&[&[2, 7, 5, 6, 4]], |b, x| {
+        let window =
+            Window { strides: vec![2, 1, 2], window_dilations: vec![2, 1, 1], ..same(3, 3) };
+        let edges =
+            Window { padding: vec![(0, 0), (1, 0), (0, 1), (1, 1), (0, 0)], ..Window::default() };
+        vec![
+            convolve(x[0], weight(b, &[3, 2, 3, 2, 6]), window, 2),
+            x[0].reduce_window([1, 2, 3, 2, 1], edges, f64::NEG_INFINITY, Expr::maximum),
+        ]
+    });
+    assert!(!kinds(&kernels).contains(&"reference"), "{kernels:?}");
+}
+
+#[test]
+fn running_totals_take_a_few_passes() {
+    for (size, padding) in [(33, (32, 0)), (64, (0, 63))] {
+        let kernels = check(&[&[3, size]], |_, x| {
+            let window = || Window { padding: vec![(0, 0), padding], ..Window::default() };
+            let counts = (x[0] * 9.0).convert(DType::I64);
+            vec![
+                x[0].reduce_window([1, size], window(), 0.0, |a, b| a + b),
+                counts.reduce_window([1, size], window(), 3, Expr::maximum),
+                counts.reduce_window([1, size], window(), 0, |a, b| a + b),
+            ]
+        });
+        assert!(kinds(&kernels).iter().all(|kind| ["loop", "copy"].contains(kind)), "{kernels:?}");
+    }
 }

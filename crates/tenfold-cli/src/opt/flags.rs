@@ -42,6 +42,7 @@ pub struct Flags {
     /// Verify the module after each pass
     #[arg(long, value_name = "BOOL", default_value = "true", default_missing_value = "true")]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     pub verify_each: bool,
 
     /// Write a portable StableHLO artifact, in place of text

@@ -9,3 +9,4 @@ mod program;
 mod public_suite;
 mod reports;
 mod run;
+mod stablehlo_programs;

@@ -3,14 +3,8 @@
 use crate::program::{root, tenfold};
 
 /// Where the programs that `docs/stablehlo.md` lists as failing are. Any other failure is a fault.
-const DOCUMENTED_FAILURES: &[&str] = &[
-    "interpret/ceil.mlir:6:",
-    "interpret/ceil.mlir:24:",
-    "interpret/floor.mlir:6:",
-    "interpret/floor.mlir:24:",
-    "testdata/quantized/ceil_qi8.mlir:7:",
-    "testdata/conv_general_dilated_float32_2_3_9_float32_12_1_3.mlir:11:",
-];
+const DOCUMENTED_FAILURES: &[&str] =
+    &["testdata/conv_general_dilated_float32_2_3_9_float32_12_1_3.mlir:11:"];
 
 #[test]
 fn only_the_documented_programs_fail_on_the_cpu() {

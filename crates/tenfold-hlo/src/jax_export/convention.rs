@@ -32,6 +32,12 @@ impl Convention {
         if !self.checks_shapes {
             custom_calls::remove_assertions(module);
         }
+        // JAX counts on XLA's rule for a window that is partly outside, not the specification's.
+        for op in module.walk(module.root()) {
+            if module.is::<ops::Scatter>(op) {
+                module.attributes_mut(op).set("tenfold.whole_windows", true);
+            }
+        }
         let parameters = inner.argument_types(module);
         let tokens = parameters.iter().filter(|ty| *ty.kind() == TypeKind::Token).count();
         let tokens = tokens.max(self.effects);

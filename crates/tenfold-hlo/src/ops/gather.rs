@@ -101,6 +101,7 @@ op! {
         scatter_dimension_numbers: ScatterDimensions,
         indices_are_sorted: bool = false,
         unique_indices: bool = false,
+        whole_windows "tenfold.whole_windows": Option<bool>,
     } regions(update_computation) -> [results]
 }
 
@@ -157,11 +158,23 @@ impl Rules for Scatter {
         let along =
             |axis: usize| windows.offsets(update_dims, &movement::spread(rank, &[axis], &[1]));
         let mut offsets: Vec<Positions> = (0..rank).map(along).collect();
+        // XLA drops all of a window that is partly outside.
+        let mut sizes = vec![1; rank];
+        if self.whole_windows == Some(true) {
+            let inner = windows.inner_axes.iter().zip(windows.kept_axes(rank));
+            inner.for_each(|(&inner, axis)| sizes[axis] = update_dims[inner]);
+        }
+        let is_dropped = |window: usize, axis: usize| {
+            let fitting = 0..=dims[axis] as i64 - sizes[axis] as i64;
+            sizes[axis] > 1 && !fitting.contains(&starts[window * rank + axis])
+        };
         let mut pairs = windows.numbers(update_dims).enumerate().filter_map(|(source, window)| {
             let mut target = Some(0);
             for (axis, offsets) in offsets.iter_mut().enumerate() {
                 let index = starts[window * rank + axis].saturating_add(offsets.next()? as i64);
-                let index = usize::try_from(index).ok().filter(|&index| index < dims[axis]);
+                let index = usize::try_from(index)
+                    .ok()
+                    .filter(|&index| index < dims[axis] && !is_dropped(window, axis));
                 target = target.zip(index).map(|(outer, index)| outer * dims[axis] + index);
             }
             Some((target?, source))

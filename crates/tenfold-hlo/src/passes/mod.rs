@@ -47,11 +47,16 @@ pub(crate) const STABLEHLO: &[Pass] = &[
     },
 ];
 
-pub(crate) const CHLO: &[Pass] = &[Pass::new(
-    "chlo-legalize-to-stablehlo",
-    "Decomposes CHLO ops into StableHLO",
-    |module, _| legalize_chlo(module),
-)];
+pub(crate) const CHLO: &[Pass] = &[
+    Pass::new("chlo-legalize-to-stablehlo", "Decomposes CHLO ops into StableHLO", |module, _| {
+        legalize_chlo(module)
+    }),
+    Pass::new(
+        "chlo-pre-serialization-pipeline",
+        "Does the same, so that the module can be written as portable bytecode",
+        |module, _| legalize_chlo(module),
+    ),
+];
 
 /// Decomposes every CHLO op into StableHLO.
 pub fn legalize_chlo(module: &mut Module) -> Result<()> {

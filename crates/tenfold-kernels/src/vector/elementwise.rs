@@ -130,8 +130,8 @@ fn unary_for<S: Simd>(op: UnaryOp) -> UnaryFn {
         UnaryOp::Abs => kernel!(|s, x| s.abs(x)),
         UnaryOp::Sqrt => kernel!(|_, x| x.sqrt()),
         UnaryOp::Rsqrt => kernel!(|s, x| s.splat(1.0) / x.sqrt()),
-        UnaryOp::Floor => kernel!(|_, x| x.floor()),
-        UnaryOp::Ceil => kernel!(|_, x| x.ceil()),
+        UnaryOp::Floor => kernel!(|s, x| lift_subnormals(s, x).floor()),
+        UnaryOp::Ceil => kernel!(|s, x| lift_subnormals(s, x).ceil()),
         UnaryOp::RoundEven => kernel!(|_, x| x.round_even()),
         UnaryOp::Exp => kernel!(math::exp, libm::expf),
         UnaryOp::Log => kernel!(math::log, libm::logf),
@@ -144,6 +144,15 @@ fn unary_for<S: Simd>(op: UnaryOp) -> UnaryFn {
         UnaryOp::Sin => kernel!(math::sin, libm::sinf),
         UnaryOp::Cos => kernel!(math::cos, libm::cosf),
     }
+}
+
+/// Makes each subnormal the smallest normal number of its sign. It works on bits, because read as
+/// zero, a subnormal would round a whole unit away from the right result.
+#[inline(always)]
+fn lift_subnormals<S: Simd>(s: S, x: S::V) -> S::V {
+    let (magnitude, smallest) = (s.abs(x), s.splat(f32::MIN_POSITIVE));
+    let unless_zero = magnitude.add_bits(s.splat_bits(f32::MIN_POSITIVE.to_bits() - 1)) & smallest;
+    S::V::select(magnitude.less(smallest), s.sign(x) | unless_zero, x)
 }
 
 /// A function of two vectors, for every vector type.

@@ -1,5 +1,7 @@
 //! Functions of two elements, whose operands broadcast as NumPy's do.
 
+use tenfold_ir::{NewOp, Tensor};
+
 use super::operands::{common_shape, first};
 use super::prelude::*;
 
@@ -7,7 +9,7 @@ use super::prelude::*;
 macro_rules! binary_ops {
     ($($(#[doc = $doc:literal])*
        $name:literal $view:ident($x:ident, $y:ident: $constraint:ident) -> $result:ident
-           $(: $dtype:ident)? = $formula:expr;)*
+           $(: $dtype:ident)? = $formula:expr $(, simplify $simplify:path)?;)*
      and [$($other:ident),*]) => {
         $(op! {
             $(#[doc = $doc])*
@@ -24,6 +26,10 @@ macro_rules! binary_ops {
                 let formula: fn(&Lowering, Expr<'b>, Expr<'b>) -> Expr<'b> = $formula;
                 Ok(formula(b, b.expr(&self.$x), b.expr(&self.$y)))
             }
+
+            $(fn simplify(&self, b: &Builder) -> Option<Values> {
+                $simplify(b, &self.$x, &self.$y)
+            })?
 
             fn flops(&self) -> u64 {
                 self.declared.elements()
@@ -61,9 +67,9 @@ binary_ops! {
     "tf.Xlog1py" Xlog1py(x, y: Inexact) -> z = |_, x, y| x.eq(0).select(0, x * y.log1p());
 
     /// `x / y`; integers round towards zero.
-    "tf.Div" Div(x, y: Number) -> z = |b, x, y| x / divisor(b, y);
+    "tf.Div" Div(x, y: Number) -> z = |b, x, y| x / divisor(b, y), simplify by_reciprocal;
     /// `x / y`.
-    "tf.RealDiv" RealDiv(x, y: Number) -> z = |b, x, y| x / divisor(b, y);
+    "tf.RealDiv" RealDiv(x, y: Number) -> z = |b, x, y| x / divisor(b, y), simplify by_reciprocal;
     /// `x / y`, or 0 where `y` is 0.
     "tf.DivNoNan" DivNoNan(x, y: Inexact) -> z = |_, x, y| y.eq(0).select(0, x / y);
     /// `x / y`, or 0 where `x` is 0.
@@ -116,6 +122,22 @@ fn divisor<'b>(b: &Lowering, y: Expr<'b>) -> Expr<'b> {
         b.require(y.ne(0), "cannot divide an integer by zero", &[]);
     }
     y
+}
+
+/// Multiplies by the reciprocal of a small float constant. That changes the last bit, but it is
+/// what TensorFlow's optimiser does, and sizes such as `floor(width / (width / 224))` depend on it.
+fn by_reciprocal(b: &Builder, x: &Operand, y: &Operand) -> Option<Values> {
+    const LARGEST: usize = 4096;
+    let divisors = y.constant.as_ref()?.stored();
+    if divisors.len() > LARGEST || !matches!(divisors.dtype(), DType::F32 | DType::F64) {
+        return None;
+    }
+    let reciprocal = |position: usize| 1.0 / divisors.at(position).to_f64();
+    (0..divisors.len()).all(|position| (reciprocal(position) as f32).is_normal()).then_some(())?;
+    let factors = Tensor::from_fn(divisors.dtype(), divisors.shape(), |at| reciprocal(at).into()).ok()?;
+    let factors = Elements::new(y.ty.clone(), factors).ok()?;
+    let factors = b.build_one(NewOp::new::<super::Const>(&[]).attribute("value", factors)).ok()?;
+    b.build(NewOp::new::<Mul>(&[x.value, factors])).ok()
 }
 
 fn truncate(x: Expr) -> Expr {

@@ -91,3 +91,20 @@ fn a_contradiction_is_an_error_unless_it_may_never_run() {
     assert!(after(infer_shapes, &program("")).err().unwrap().message.contains("[2] and [3]"));
     assert!(after(infer_shapes, &program("private")).is_ok());
 }
+
+#[test]
+fn division_by_a_constant_becomes_a_product_unless_that_would_overflow() {
+    let module = after(
+        tenfold_ir::passes::canonicalize,
+        r#"
+        func.func @main(%x: tensor<?xf32>) -> (tensor<?xf32>, tensor<?xf32>) {
+          %tenth = "tf.Const"() {value = dense<0.1> : tensor<f32>} : () -> tensor<f32>
+          %zero = "tf.Const"() {value = dense<0.0> : tensor<f32>} : () -> tensor<f32>
+          %0 = "tf.RealDiv"(%x, %tenth) : (tensor<?xf32>, tensor<f32>) -> tensor<?xf32>
+          %1 = "tf.RealDiv"(%x, %zero) : (tensor<?xf32>, tensor<f32>) -> tensor<?xf32>
+          return %0, %1 : tensor<?xf32>, tensor<?xf32>
+        }"#,
+    )
+    .unwrap();
+    assert_eq!((count(&module, "tf.Mul"), count(&module, "tf.RealDiv")), (1, 1));
+}

@@ -52,6 +52,7 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
     let warnings = Vec::from_iter(newer_version(&bytes));
     let mut module = module(name, &bytes)?;
     tenfold_hlo::make_runnable(&mut module)?;
+    super::tuples::flatten_results(&mut module)?;
     let module = Arc::new(module);
     let is_entry =
         |function: &Function| module.is_public(function.0) && function.body(&module).is_some();

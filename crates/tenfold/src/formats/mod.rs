@@ -7,6 +7,7 @@ mod program;
 mod source;
 pub(crate) mod stored;
 mod tensorflow;
+mod tuples;
 
 use std::fmt;
 

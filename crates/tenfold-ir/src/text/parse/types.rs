@@ -184,7 +184,16 @@ impl<'a> Parser<'a> {
             "!tf_type.variant" => TypeKind::Variant(held()?),
             "!tf_type.string" => TypeKind::Scalar(DType::String),
             "!stablehlo.token" => TypeKind::Token,
-            "!quant.uniform" => TypeKind::Quantized(self.quantized()?),
+            "!quant.uniform" => {
+                let body = self.position;
+                match self.quantized()? {
+                    Some(quantized) => TypeKind::Quantized(quantized),
+                    None => {
+                        self.position = body;
+                        TypeKind::Opaque(self.opaque_text(name)?.into())
+                    }
+                }
+            }
             _ if has_body || name.contains('.') => TypeKind::Opaque(self.opaque_text(name)?.into()),
             _ => match self.use_alias(name)? {
                 Aliased::Type(ty) => return Ok(ty),
@@ -193,8 +202,8 @@ impl<'a> Parser<'a> {
         }))
     }
 
-    /// `<i8<-127:127>:f32:0, {0.5:1, 0.25}>`
-    fn quantized(&mut self) -> Result<Quantized> {
+    /// `<i8<-127:127>:f32:0, {0.5:1, 0.25}>`. Gives `None` for a type with a scale for each block.
+    fn quantized(&mut self) -> Result<Option<Quantized>> {
         self.expect("<")?;
         let (storage, range) = self.quantized_storage()?;
         self.expect(":")?;
@@ -203,7 +212,11 @@ impl<'a> Parser<'a> {
         let Some(expressed) = expressed.filter(|dtype| dtype.is_float()) else {
             return Err(self.error_at(start, "a quantized type must stand for a float type"));
         };
-        let axis = if self.eat(":") { Some(self.integer()?) } else { None };
+        let axis = match self.eat(":") {
+            true if self.peek() == b'{' => return Ok(None),
+            true => Some(self.integer()?),
+            false => None,
+        };
         self.expect(",")?;
         let parameters = match axis {
             Some(_) => self.list("{", "}", Parser::scale_and_zero_point)?,
@@ -214,7 +227,7 @@ impl<'a> Parser<'a> {
         }
         self.expect(">")?;
         let (scales, zero_points) = parameters.into_iter().unzip();
-        Ok(Quantized { storage, range, expressed, axis, scales, zero_points })
+        Ok(Some(Quantized { storage, range, expressed, axis, scales, zero_points }))
     }
 
     fn quantized_storage(&mut self) -> Result<(DType, (i64, i64))> {

@@ -69,4 +69,5 @@ pub static DIALECTS: &[&Dialect] = &[
     &foreign::QUANT,
     &foreign::SHAPE,
     &foreign::TENSOR,
+    &Dialect { syntax: syntax::SDY, ..Dialect::named("sdy") },
 ];

@@ -171,6 +171,8 @@ pub enum Field {
     Bool,
     Type,
     Attribute,
+    /// A list, which VHLO stores as an attribute of its own.
+    Attributes,
     Optional,
 }
 
@@ -271,7 +273,7 @@ pub static DIALECT_ATTRIBUTES: &[DialectAttribute] = {
         record("stablehlo.result_accuracy", 17, &[
             ("atol", Float), ("rtol", Float), ("ulps", Int), ("mode", Attribute),
         ]).vhlo(20).since(1, 9),
-        record("stablehlo.replica_group_mesh_axes", 18, &[("mesh", Attribute), ("axes", Attribute)]).vhlo(23).since(1, 16),
+        record("stablehlo.replica_group_mesh_axes", 18, &[("mesh", Attribute), ("axes", Attributes)]).vhlo(23).since(1, 16),
         record("stablehlo.sub_axis_info", 19, &[("pre_size", Int), ("size", Int)]).vhlo(21).since(1, 16),
         record("stablehlo.axis_ref", 20, &[("name", Attribute), ("sub_axis_info", Optional)]).vhlo(22).since(1, 16),
         record("stablehlo.mesh_axis", 21, &[("name", Attribute), ("size", Int)]).vhlo(24).since(1, 16),

@@ -4,12 +4,14 @@ mod attributes;
 mod convolution;
 mod irregular;
 mod regions;
+mod sharding;
 
 use tenfold_ir::DType;
 use tenfold_ir::text::Piece::*;
 use tenfold_ir::text::{Form, OpForms, Piece, Syntax};
 
 pub(crate) use attributes::modernize;
+pub(crate) use sharding::SDY;
 
 pub(crate) use irregular::CONSTANT;
 use irregular::*;

@@ -28,7 +28,9 @@ use std::sync::LazyLock;
 
 use crate::Registry;
 
-pub use parse::{Argument, OpParts, Parser, ValueName, parse, parse_attribute, parse_type};
+pub use parse::{
+    Argument, OpParts, Parser, ValueName, parse, parse_attribute, parse_attribute_with, parse_type,
+};
 pub use print::{PrintOptions, Printer, print};
 pub use source::Source;
 pub use syntax::{AttributeForm, Form, Format, OpForms, Piece, Syntax};

@@ -4,12 +4,15 @@ use std::sync::{Arc, LazyLock};
 
 use tenfold_hlo::jax_export::Convention;
 use tenfold_ir::func::{self, Function};
-use tenfold_ir::{Error, Module, Registry, verify};
+use tenfold_ir::{Error, Location, Module, Registry, verify};
 use tenfold_tensor::Buffer;
 
 use super::prelude::*;
 
 family![XlaCallModule];
+
+/// What errors call the bytecode, in place of a file's name.
+const MODULE: &str = "its module";
 
 op! {
     /// Runs `@main` of the StableHLO bytecode in `module`.
@@ -33,7 +36,7 @@ impl XlaCallModule {
         static REGISTRY: LazyLock<Registry> =
             LazyLock::new(|| Registry::new(tenfold_hlo::DIALECTS.iter().copied()));
         let bytes = Buffer::new(self.module.clone());
-        let mut module = tenfold_hlo::bytecode::read(&bytes, "its module", &REGISTRY)?;
+        let mut module = tenfold_hlo::bytecode::read(&bytes, MODULE, &REGISTRY)?;
         verify(&module)?;
         let platforms: Vec<&str> = self.platforms.iter().map(Name::as_str).collect();
         let convention = Convention {
@@ -52,7 +55,7 @@ impl XlaCallModule {
 fn inside(error: Error) -> Error {
     let outer = error!("cannot run its module: {}", error.message);
     let outer = error.notes.iter().fold(outer, Error::note);
-    match error.location.is_unknown() {
+    match error.location.is_unknown() || error.location == Location::file(MODULE) {
         true => outer,
         false => outer.note(format!("at {}", error.location)),
     }

@@ -110,7 +110,8 @@ impl Entries<'_> {
                 Field::Float => data.double()?.into_attribute(),
                 Field::Bool => boolean(data)?.into_attribute(),
                 Field::Type => self.ty(data)?.into_attribute(),
-                Field::Attribute => Some(self.attribute(data)?),
+                Field::Attributes if !is_vhlo => Some(self.array(data)?),
+                Field::Attribute | Field::Attributes => Some(self.attribute(data)?),
                 Field::Optional => boolean(data)?.then(|| self.attribute(data)).transpose()?,
             };
             // A mesh is named by a symbol, which VHLO stores as a string.

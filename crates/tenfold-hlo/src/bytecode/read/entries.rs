@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tenfold_ir::{Attribute, Error, Location, MAX_DEPTH, Name, Result, Type, error, text};
+use tenfold_ir::{
+    Attribute, Error, Location, MAX_DEPTH, Name, Registry, Result, Type, error, text,
+};
 use tenfold_tensor::Buffer;
 
 use super::container::{Container, Entry};
@@ -26,6 +28,7 @@ pub struct Extent {
 pub struct Entries<'a> {
     pub file: &'a Buffer,
     pub container: &'a Container<'a>,
+    pub registry: &'a Registry,
     /// The attributes, and then the types.
     decoded: Vec<Option<(Item, Extent)>>,
     strings: Vec<Option<Arc<[u8]>>>,
@@ -36,10 +39,22 @@ pub struct Entries<'a> {
 }
 
 impl<'a> Entries<'a> {
-    pub fn new(file: &'a Buffer, container: &'a Container<'a>) -> Entries<'a> {
+    pub fn new(
+        file: &'a Buffer,
+        container: &'a Container<'a>,
+        registry: &'a Registry,
+    ) -> Entries<'a> {
         let decoded = vec![None; container.attributes.len() + container.types.len()];
         let strings = vec![None; container.strings.len()];
-        Entries { file, container, decoded, strings, nesting: 0, extent: Extent::default() }
+        Entries {
+            file,
+            container,
+            registry,
+            decoded,
+            strings,
+            nesting: 0,
+            extent: Extent::default(),
+        }
     }
 
     pub fn string(&mut self, cursor: &mut Cursor) -> Result<Arc<[u8]>> {
@@ -139,7 +154,7 @@ impl<'a> Entries<'a> {
             let source = source.ok_or_else(|| data.corrupt("expected text"))?;
             return match is_type {
                 true => text::parse_type(source).map(Item::Type),
-                false => text::parse_attribute(source).map(Item::Attribute),
+                false => text::parse_attribute_with(source, self.registry).map(Item::Attribute),
             }
             .map_err(|error| data.corrupt(&error.message));
         }

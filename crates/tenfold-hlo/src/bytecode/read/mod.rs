@@ -36,7 +36,7 @@ pub fn read(bytes: &Buffer, file: &str, registry: &Registry) -> Result<Module> {
         Some(version) if version.major > Version::CURRENT.major => Err(newer(version)),
         _ => container::Container::new(bytes)
             .and_then(|container| {
-                ops::read_module(entries::Entries::new(bytes, &container), registry)
+                ops::read_module(entries::Entries::new(bytes, &container, registry))
             })
             .map_err(|error| match too_new {
                 Some(version) => newer(version).note(&error.message),

@@ -68,8 +68,8 @@ struct Reader<'a> {
     properties: FxHashMap<(usize, u64), Attributes>,
 }
 
-pub fn read_module(entries: Entries, registry: &Registry) -> Result<Module> {
-    let container = entries.container;
+pub fn read_module(entries: Entries) -> Result<Module> {
+    let Entries { container, registry, .. } = entries;
     let targets = container.op_names.iter().map(|stored| Target::new(stored, registry));
     let targets = targets.collect::<Result<Vec<_>>>()?;
     let mut cursor = container.ops;
@@ -276,7 +276,7 @@ impl Reader<'_> {
         }
         let own = self.properties[&key].clone();
         Ok(match &target.name {
-            OpName::Unknown { name, .. } if !own.is_empty() => {
+            OpName::Unknown { name, .. } if !target.was_registered && !own.is_empty() => {
                 let properties = Some(Box::new(Attribute::Dict(own.into())));
                 (OpName::Unknown { name: name.clone(), properties }, attached)
             }

@@ -56,10 +56,35 @@ impl Entries<'_> {
                 text + ">"
             }
             7 | 16 => format!("#sdy.sharding_per_value<[{}]>", self.parts(data)?),
+            8 => {
+                let factors: String = data.list(|data| data.signed().map(factor_name))?;
+                format!("#sdy.factors<{factors}>")
+            }
+            9 => format!("#sdy.mapping<[{}]>", self.parts(data)?),
+            10 => self.sharding_rule(data)?,
             11 => format!("#sdy<axis_ref_list{{{}}}>", self.parts(data)?),
             _ => return Ok(None),
         };
         Ok(Some(Attribute::Opaque(text.into())))
+    }
+
+    /// How the axes of an op's operands and results correspond, by factors with letters for names.
+    fn sharding_rule(&mut self, data: &mut Cursor) -> Result<String> {
+        let sizes: Vec<i64> = data.list(Cursor::signed)?;
+        let (operands, results) = (self.parts(data)?, self.parts(data)?);
+        let mut text = format!("#sdy.op_sharding_rule<({operands})->({results})");
+        let sized =
+            (0..).zip(&sizes).map(|(factor, size)| format!("{}={size}", factor_name(factor)));
+        if !sizes.is_empty() {
+            text += &format!(" {{{}}}", Vec::from_iter(sized).join(", "));
+        }
+        for label in ["reduction", "need_replication", "permutation", "blocked_propagation"] {
+            let factors: Vec<String> = data.list(|data| data.signed().map(factor_name))?;
+            if !factors.is_empty() {
+                text += &format!(" {label}={{{}}}", factors.join(", "));
+            }
+        }
+        Ok(text + if data.byte()? != 0 { ", custom>" } else { ">" })
     }
 
     fn quoted(&mut self, data: &mut Cursor) -> Result<String> {
@@ -76,6 +101,12 @@ impl Entries<'_> {
         }
         Ok(text)
     }
+}
+
+/// `i` to `z`, and then `z_1`, `z_2` and so on.
+fn factor_name(index: i64) -> String {
+    let letter = usize::try_from(index).ok().and_then(|index| ('i'..='z').nth(index));
+    letter.map_or_else(|| format!("z_{}", index.saturating_sub(17)), String::from)
 }
 
 /// How an attribute is written inside another: without its name, and mostly without brackets.

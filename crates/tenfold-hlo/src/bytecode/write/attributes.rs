@@ -146,7 +146,7 @@ impl Tables {
                 }
                 Field::Bool => output.unsigned(values.require::<bool>(name)?.into()),
                 Field::Type => self.put_type(&mut output, &values.require(name)?)?,
-                Field::Attribute => {
+                Field::Attribute | Field::Attributes => {
                     output.count(self.attribute(&values.require(name)?, Spelling::Vhlo)?);
                 }
                 Field::Optional => {

@@ -99,7 +99,8 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn value(&mut self, form: Form, dialect: &str) -> Result<Attribute> {
+    /// An attribute of an op of `dialect`, spelled in this form.
+    pub fn value(&mut self, form: Form, dialect: &str) -> Result<Attribute> {
         let kind = |name: &str| Name::from_iter([dialect, ".", name]);
         let case = |p: &mut Self, name| Ok(Attribute::enum_case(kind(name), p.identifier(name)?));
         let start = self.mark();

@@ -31,17 +31,26 @@ pub fn parse(source: &Source, registry: &Registry) -> Result<Module> {
 
 /// Reads one attribute that stands alone. Those of other dialects than `builtin` are kept as text.
 pub fn parse_attribute(text: &str) -> Result<Attribute> {
-    parse_alone(text, |p| p.attribute())
+    parse_attribute_with(text, &super::BUILTIN)
+}
+
+/// Like [`parse_attribute`], knowing the attributes of these dialects.
+pub fn parse_attribute_with(text: &str, registry: &Registry) -> Result<Attribute> {
+    parse_alone(text, registry, |p| p.attribute())
 }
 
 /// Reads one type that stands alone.
 pub fn parse_type(text: &str) -> Result<Type> {
-    parse_alone(text, |p| p.ty())
+    parse_alone(text, &super::BUILTIN, |p| p.ty())
 }
 
-fn parse_alone<T>(text: &str, read: fn(&mut Parser) -> Result<T>) -> Result<T> {
+fn parse_alone<T>(
+    text: &str,
+    registry: &Registry,
+    read: fn(&mut Parser) -> Result<T>,
+) -> Result<T> {
     let source = Source::new("", text);
-    let mut parser = Parser::new(&source, &super::BUILTIN);
+    let mut parser = Parser::new(&source, registry);
     let value = read(&mut parser).and_then(|value| {
         if parser.is_at_end() { Ok(value) } else { Err(parser.expected("the end of the text")) }
     });

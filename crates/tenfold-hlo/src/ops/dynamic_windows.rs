@@ -1,7 +1,9 @@
 //! Ops that take their padding or the extent of a slice as operands. Each becomes its static form
 //! once those are constant.
 
-use tenfold_ir::{Attribute, Builder, DType, Dim, Dims, List, Operand, Result, Shape, Type, Types};
+use tenfold_ir::{
+    Attribute, Builder, DType, Dim, Dims, List, Module, Operand, Result, Shape, Type, Types, Value,
+};
 use tenfold_ir::{Values, bail, family};
 
 use super::dynamic::{by_static_form, expect_vector, sized_by, sizes};
@@ -94,7 +96,7 @@ impl RealDynamicSlice {
         self.declared[0].shape().to_static().or_else(|| {
             let Add { lhs, rhs, .. } = b.producer(self.limit_indices.value)?;
             let (start, length) = if lhs.constant.is_some() { (rhs, lhs) } else { (lhs, rhs) };
-            (start.value == self.start_indices.value).then_some(())?;
+            computed_alike(&b.module(), start.value, self.start_indices.value).then_some(())?;
             Some(sizes("", &length).ok()??.into())
         })
     }
@@ -239,4 +241,31 @@ impl Rules for DynamicConv {
     }
 
     by_static_form!();
+}
+
+/// Whether a few steps show that two values are equal. Older exporters compute a slice's start
+/// once for itself and once more for its limit.
+fn computed_alike(module: &Module, a: Value, b: Value) -> bool {
+    const MOST_STEPS: usize = 256;
+    let mut pending = vec![(a, b)];
+    for _ in 0..MOST_STEPS {
+        let Some((a, b)) = pending.pop() else { return true };
+        if a == b {
+            continue;
+        }
+        let Some((x, y)) = module.defining_op(a).zip(module.defining_op(b)) else { return false };
+        let is_plain = |op| {
+            module.results(op).len() == 1
+                && module.regions(op).is_empty()
+                && !module.has_effects(op)
+        };
+        let key = |op, value| {
+            (module.op_name(op), module.attributes(op), module.operands(op).len(), module.ty(value))
+        };
+        if !is_plain(x) || !is_plain(y) || key(x, a) != key(y, b) {
+            return false;
+        }
+        pending.extend(module.operands(x).iter().copied().zip(module.operands(y).iter().copied()));
+    }
+    false
 }

@@ -4,9 +4,12 @@ mod rebuild;
 mod refine;
 mod specialize;
 
+use std::collections::VecDeque;
+
 pub use refine::{refine_arguments, refine_shapes};
 pub use specialize::{describe_op, inline_function, specialize, unsupported_ops};
-use tenfold_ir::passes::{Pass, PassOptions};
+use tenfold_ir::passes::{Pass, PassOptions, eliminate_dead_code};
+use tenfold_ir::{Builder, Op, Position, Types, Values};
 use tenfold_ir::{
     Module, Name, NewOp, OpDef, Result, Symbol, TypeKind, bail, error, func, rewrite, text,
 };
@@ -35,7 +38,11 @@ pub(crate) const STABLEHLO: &[Pass] = &[
     Pass::new(
         "stablehlo-check-shape-assertions",
         "Removes the shape assertions that hold, and fails on one that does not",
-        |module, _| rewrite::greedily(module, module.root(), custom_calls::check_assertion),
+        |module, _| {
+            replace_each(module, custom_calls::check_assertion)?;
+            eliminate_dead_code(module);
+            Ok(())
+        },
     ),
     Pass {
         options: &["except"],
@@ -60,9 +67,40 @@ pub(crate) const CHLO: &[Pass] = &[
 
 /// Decomposes every CHLO op into StableHLO.
 pub fn legalize_chlo(module: &mut Module) -> Result<()> {
-    rewrite::greedily(module, module.root(), |b, op| {
+    replace_each(module, chlo::legalize)
+}
+
+/// Applies `pattern` to each op and to those that it builds, and changes nothing else.
+fn replace_each(
+    module: &mut Module,
+    mut pattern: impl FnMut(&Builder, Op) -> Result<Option<Values>>,
+) -> Result<()> {
+    let mut pending = VecDeque::from(module.walk(module.root()));
+    module.edit(|b| {
         b.set_simplifies(false);
-        chlo::legalize(b, op)
+        while let Some(op) = pending.pop_front() {
+            if b.module().parent_block(op).is_none() {
+                continue;
+            }
+            b.move_to(Position::Before(op));
+            b.set_location(b.module().location(op).clone());
+            let first_new = b.module().ops_created();
+            if let Some(mut values) = pattern(b, op)? {
+                // Users expect the former types, though the new ones may be more exact.
+                let former: Types = b.module().types(b.module().results(op));
+                for (value, ty) in values.iter_mut().zip(former).filter(|(x, ty)| b.ty(**x) != *ty)
+                {
+                    let cast = b.insert(NewOp::new::<ops::Convert>(&[*value]).result(ty))?;
+                    *value = b.module().results(cast)[0];
+                }
+                let mut module = b.module_mut();
+                module.replace_op(op, &values);
+                pending.extend(
+                    (first_new..module.ops_created()).map(|index| Op::from_u32(index as u32)),
+                );
+            }
+        }
+        Ok(())
     })
 }
 
@@ -92,7 +130,7 @@ fn refine_arguments_by_option(module: &mut Module, options: &PassOptions) -> Res
 
 fn composites_to_calls(module: &mut Module, options: &PassOptions) -> Result<()> {
     let kept = options.get("except").unwrap_or_default().trim_matches(['\'', '"']);
-    rewrite::greedily(module, module.root(), |b, op| {
+    replace_each(module, |b, op| {
         let call = {
             let module = b.module();
             let is_kept = |name: Name| kept.split(',').any(|kept| kept.trim() == name);

@@ -1,9 +1,10 @@
 //! Gaussian elimination, with LAPACK's choice of pivots and its results for singular matrices.
 
 use tenfold_ir::{Result, ensure};
+use tenfold_linalg::{Matrix, Number, real};
 
-use super::matrix::{Matrix, Number, Output, integers, output, real, status};
-use super::{Call, is_lower};
+use super::outputs::{Output, by_rows, integers, output, status};
+use super::{Call, is_lower, order_of};
 
 /// Factors `a` in place. Gives the row that each step swapped in, and the first step, counted
 /// from 1, whose pivot was zero.
@@ -36,7 +37,7 @@ fn factor<T: Number>(a: &mut Matrix<T>) -> (Vec<usize>, usize) {
 /// `getrf`
 pub fn lu<T: Number>(_: &Call, [mut a]: [Matrix<T>; 1]) -> Result<Vec<Output>> {
     let (pivots, first_zero) = factor(&mut a);
-    Ok(vec![a.output(), integers(pivots.into_iter().map(|row| row + 1)), status(first_zero)])
+    Ok(vec![by_rows(&a), integers(pivots.into_iter().map(|row| row + 1)), status(first_zero)])
 }
 
 /// XLA's form, which counts from 0 and also gives the order of the rows.
@@ -44,12 +45,12 @@ pub fn lu_with_permutation<T: Number>(_: &Call, [mut a]: [Matrix<T>; 1]) -> Resu
     let (pivots, _) = factor(&mut a);
     let mut order: Vec<usize> = (0..a.rows).collect();
     pivots.iter().enumerate().for_each(|(step, &row)| order.swap(step, row));
-    Ok(vec![a.output(), integers(pivots), integers(order)])
+    Ok(vec![by_rows(&a), integers(pivots), integers(order)])
 }
 
 /// `potrf`, which leaves the other triangle as it is.
 pub fn cholesky<T: Number>(call: &Call, [a]: [Matrix<T>; 1]) -> Result<Vec<Output>> {
-    let (n, is_lower) = (a.order()?, is_lower(call)?);
+    let (n, is_lower) = (order_of(&a)?, is_lower(call)?);
     let mut a = if is_lower { a } else { a.adjoint() };
     let failed = (0..n).find(|&step| {
         let (done, rest) = a.elements.split_at_mut(step * n);
@@ -64,7 +65,7 @@ pub fn cholesky<T: Number>(call: &Call, [a]: [Matrix<T>; 1]) -> Result<Vec<Outpu
         root.is_nan() || root == 0.0
     });
     let a = if is_lower { a } else { a.adjoint() };
-    Ok(vec![a.output(), status(failed.map_or(0, |step| step + 1))])
+    Ok(vec![by_rows(&a), status(failed.map_or(0, |step| step + 1))])
 }
 
 /// `gtsv`. Each diagonal has a place for every row; the first of the lower one is unused.
@@ -104,5 +105,5 @@ pub fn tridiagonal_solve<T: Number>(_: &Call, inputs: [Matrix<T>; 4]) -> Result<
         }
     }
     let singular = diagonal.iter().position(|&x| x == T::default()).map_or(0, |row| row + 1);
-    Ok(vec![output(lower), output(diagonal), output(upper), b.output(), status(singular)])
+    Ok(vec![output(lower), output(diagonal), output(upper), by_rows(&b), status(singular)])
 }

@@ -2,9 +2,10 @@
 //! exactly as LAPACK stores them: `H = I - tau v v*`, with `v` below a 1 that is left out.
 
 use tenfold_ir::{Result, ensure};
+use tenfold_linalg::{Matrix, Number, norm, real};
 
-use super::matrix::{Matrix, Number, Output, integers, norm, output, real, status};
-use super::{Call, is_lower};
+use super::outputs::{Output, by_rows, integers, output, status};
+use super::{Call, is_lower, order_of};
 
 /// A reflection of the rows from `start` on.
 struct Reflector<T> {
@@ -74,7 +75,7 @@ fn factor<T: Number>(a: &mut Matrix<T>, mut pivot: impl FnMut(&mut Matrix<T>, us
 /// `geqrf`
 pub fn qr<T: Number>(_: &Call, [mut a]: [Matrix<T>; 1]) -> Result<Vec<Output>> {
     let taus = factor(&mut a, |_, _| {});
-    Ok(vec![a.output(), taus])
+    Ok(vec![by_rows(&a), taus])
 }
 
 /// `geqp3`: the marked columns come first, and then at each step the longest.
@@ -94,7 +95,7 @@ pub fn pivoted_qr<T: Number>(_: &Call, [a, marks]: [Matrix<T>; 2]) -> Result<Vec
             (0..a.rows).for_each(|row| a.elements.swap(step * a.rows + row, column * a.rows + row));
         }
     });
-    Ok(vec![a.output(), integers(order.into_iter().map(|column| column + 1)), taus])
+    Ok(vec![by_rows(&a), integers(order.into_iter().map(|column| column + 1)), taus])
 }
 
 fn stored_reflectors<T: Number>(a: &Matrix<T>, taus: &Matrix<T>) -> Result<Vec<Reflector<T>>> {
@@ -105,11 +106,11 @@ fn stored_reflectors<T: Number>(a: &Matrix<T>, taus: &Matrix<T>) -> Result<Vec<R
 
 /// `orgqr`: the first columns of the product of the reflectors.
 pub fn product<T: Number>(_: &Call, [a, taus]: [Matrix<T>; 2]) -> Result<Vec<Output>> {
-    let mut q = Matrix::identity(a.rows, a.columns)?;
+    let mut q = Matrix::from_fn(a.rows, a.columns, |i, j| real(f64::from(i == j)));
     for reflector in stored_reflectors(&a, &taus)?.iter().rev() {
         reflector.reflect_columns(&mut q, reflector.start);
     }
-    Ok(vec![q.output()])
+    Ok(vec![by_rows(&q)])
 }
 
 /// `ormqr`: `c` times the product of the reflectors or its adjoint, on either side.
@@ -123,7 +124,7 @@ pub fn multiply<T: Number>(call: &Call, [a, taus, c]: [Matrix<T>; 3]) -> Result<
     } else {
         reflectors.rev().for_each(|reflector| reflector.reflect_columns(&mut c, 0));
     }
-    Ok(vec![if is_left { c.output() } else { c.adjoint().output() }])
+    Ok(vec![if is_left { by_rows(&c) } else { by_rows(&c.adjoint()) }])
 }
 
 /// Clears a square matrix below its first subdiagonal, by reflections on both sides.
@@ -142,14 +143,14 @@ fn reduce<T: Number>(a: &mut Matrix<T>) -> Vec<T> {
 /// `gehrd`
 pub fn hessenberg<T: Number>(call: &Call, [mut a]: [Matrix<T>; 1]) -> Result<Vec<Output>> {
     let range: (usize, usize) = (call.option("low")?, call.option("high")?);
-    ensure!(range == (1, a.order()?), "can reduce only the whole matrix, not rows {range:?}");
+    ensure!(range == (1, order_of(&a)?), "can reduce only the whole matrix, not rows {range:?}");
     let taus = reduce(&mut a);
-    Ok(vec![a.output(), output(taus), status(0)])
+    Ok(vec![by_rows(&a), output(taus), status(0)])
 }
 
 /// `sytrd`. The upper form is the lower one with every index counted from the end.
 pub fn tridiagonal<T: Number>(call: &Call, [a]: [Matrix<T>; 1]) -> Result<Vec<Output>> {
-    let (n, is_lower) = (a.order()?, is_lower(call)?);
+    let (n, is_lower) = (order_of(&a)?, is_lower(call)?);
     let oriented = |mut values: Vec<T>| {
         if !is_lower {
             values.reverse();
@@ -168,5 +169,5 @@ pub fn tridiagonal<T: Number>(call: &Call, [a]: [Matrix<T>; 1]) -> Result<Vec<Ou
         std::cmp::Ordering::Greater => reduced[(i, j)],
     });
     let stored = Matrix { elements: oriented(stored.elements), ..stored };
-    Ok(vec![stored.output(), output(band(0)), output(band(1)), output(oriented(taus)), status(0)])
+    Ok(vec![by_rows(&stored), output(band(0)), output(band(1)), output(oriented(taus)), status(0)])
 }

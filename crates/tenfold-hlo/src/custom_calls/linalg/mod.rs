@@ -3,11 +3,13 @@
 
 mod elimination;
 mod householder;
-mod matrix;
+mod outputs;
+mod spectral;
 
-use matrix::{Matrix, Number, Output};
 use num_complex::Complex64;
+use outputs::Output;
 use tenfold_ir::{Result, Scalar, Tensor, Type, ensure, error};
+use tenfold_linalg::{Matrix, Number};
 use tenfold_tensor::limits::check_allocation;
 
 use super::{Call, Handler, lowerings};
@@ -44,6 +46,10 @@ pub fn handler(target: &str) -> Option<Handler> {
         (Some("ormqr" | "unmqr"), _) => routine!(householder::multiply),
         (Some("gehrd"), _) => routine!(householder::hessenberg),
         (Some("sytrd" | "hetrd"), _) => routine!(householder::tridiagonal),
+        (Some("syevd" | "heevd"), _) => routine!(spectral::hermitian_eigen),
+        (_, "Eigh") => routine!(spectral::xla_eigen),
+        (Some("gesdd" | "gesvd"), _) => routine!(spectral::singular_values),
+        (Some("geev"), _) => routine!(spectral::general_eigen),
         (Some("trsm"), _) => Handler::Lower(lowerings::triangular_solve),
         _ => return None,
     })
@@ -56,6 +62,12 @@ fn letter(call: &Call, name: &str) -> Result<char> {
 
 fn is_lower(call: &Call) -> Result<bool> {
     Ok(letter(call, "uplo")? == 'L')
+}
+
+/// The number of rows, if it is also the number of columns.
+fn order_of<T>(&Matrix { rows, columns, .. }: &Matrix<T>) -> Result<usize> {
+    ensure!(rows == columns, "needs square matrices, but got {rows} by {columns}");
+    Ok(rows)
 }
 
 type Routine<T, const N: usize> = fn(&Call, [Matrix<T>; N]) -> Result<Vec<Output>>;

@@ -1,11 +1,10 @@
-//! Dense matrices of `f64` or `Complex64`, in which all linear algebra is done.
+//! Dense matrices of `f64` or `Complex64`.
 
 use std::ops::{Index, IndexMut};
 
 use num_complex::{Complex64, ComplexFloat};
-use tenfold_ir::{Result, ensure};
-use tenfold_tensor::limits::check_allocation;
 
+/// `f64` or `Complex64`.
 pub trait Number:
     ComplexFloat<Real = f64> + Default + Into<Complex64> + From<f64> + 'static
 {
@@ -39,18 +38,6 @@ impl<T: Number> Matrix<T> {
         Matrix { rows, columns, elements }
     }
 
-    pub fn identity(rows: usize, columns: usize) -> Result<Matrix<T>> {
-        check_allocation(rows.saturating_mul(columns), size_of::<T>())?;
-        Ok(Matrix::from_fn(rows, columns, |i, j| real(f64::from(i == j))))
-    }
-
-    /// The number of rows, if it is also the number of columns.
-    pub fn order(&self) -> Result<usize> {
-        let Matrix { rows, columns, .. } = *self;
-        ensure!(rows == columns, "needs square matrices, but got {rows} by {columns}");
-        Ok(rows)
-    }
-
     pub fn column(&self, index: usize) -> &[T] {
         &self.elements[index * self.rows..][..self.rows]
     }
@@ -72,10 +59,8 @@ impl<T: Number> Matrix<T> {
         })
     }
 
-    /// The elements, row by row.
-    pub fn output(&self) -> Output {
-        let columns = self.columns;
-        (0..self.elements.len()).map(|at| self[(at / columns, at % columns)].into()).collect()
+    pub fn is_finite(&self) -> bool {
+        self.elements.iter().all(|element| element.is_finite())
     }
 }
 
@@ -93,24 +78,9 @@ impl<T> IndexMut<(usize, usize)> for Matrix<T> {
     }
 }
 
-/// One result for one matrix of a batch, row by row. If it is empty, it was not asked for.
-pub type Output = Vec<Complex64>;
-
+/// A real number as either type.
 pub fn real<T: Number>(value: f64) -> T {
     <T as From<f64>>::from(value)
-}
-
-pub fn output<T: Number>(values: impl IntoIterator<Item = T>) -> Output {
-    values.into_iter().map(Into::into).collect()
-}
-
-pub fn integers(values: impl IntoIterator<Item = usize>) -> Output {
-    output(values.into_iter().map(|value| value as f64))
-}
-
-/// LAPACK's status: zero for success.
-pub fn status(code: usize) -> Output {
-    integers([code])
 }
 
 /// The Euclidean length, without overflow on the way.

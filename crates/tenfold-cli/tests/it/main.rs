@@ -9,4 +9,5 @@ mod program;
 mod public_suite;
 mod reports;
 mod run;
+mod stablehlo_files;
 mod stablehlo_programs;

@@ -2,6 +2,7 @@ mod errors;
 mod expressions;
 mod foreign;
 mod mistakes;
+mod portable;
 mod programs;
 mod random_programs;
 mod simplifier;

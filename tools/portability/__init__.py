@@ -1,0 +1,1 @@
+"""Holds Tenfold's bytecode and its runs of exported functions against JAX."""

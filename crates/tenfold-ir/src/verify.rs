@@ -180,6 +180,14 @@ impl Verifier<'_> {
         {
             bail!("uses operand #{index} where its definition is not visible");
         }
+        let is_entry = |&block: &Block| {
+            let regions = module.block_owner(block).map_or(&[][..], |owner| module.regions(owner));
+            regions.iter().any(|&region| module.entry(region) == Some(block))
+        };
+        ensure!(
+            !module.successors(op).iter().any(is_entry),
+            "may not jump to a region's first block"
+        );
         let is_misplaced = module.kind(op) == OpKind::Terminator && module.next_op(op).is_some();
         ensure!(!is_misplaced, "must be the last op of its block");
         if module.def(op).is_none() || module.is::<builtin::ModuleOp>(op) {

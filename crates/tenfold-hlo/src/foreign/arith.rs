@@ -13,7 +13,7 @@ use tenfold_ir::{
 };
 
 use super::implied::{FIRST_OPERAND, implied, only};
-use super::{Read, computed, with_element};
+use super::{Read, computed, index, with_element};
 use crate::interpreter::{Data, Run, single};
 use crate::rules::{Rules, Style, one, op};
 
@@ -143,9 +143,13 @@ use Kind::{Floats, Integers};
 
 impl Kind {
     fn expect(self, ty: &Type) -> Result<Type> {
-        let dtype = ty.storage().filter(|_| ty.quantized().is_none());
+        // Other widths, such as `i7`, are stored wider and so would not wrap where they should.
+        let dtype = if *ty.element() == index() { ty.storage() } else { ty.dtype() };
         let (fits, wanted) = match self {
-            Integers => (dtype.and_then(DType::integer_range).is_some(), "integers"),
+            Integers => (
+                dtype.and_then(DType::integer_range).is_some(),
+                "indices or integers of a usual width",
+            ),
             Floats => (dtype.is_some_and(DType::is_float), "floats"),
         };
         ensure!(fits, "needs {wanted}, but got {ty}");

@@ -126,7 +126,7 @@ computed! {
     };
     Reshape: |op, read| {
         let declared = op.declared.one()?.shape().clone();
-        let sizes = op.shape.tensor().and_then(|sizes| super::shape::sizes(&sizes).ok());
+        let sizes = super::small(&op.shape).and_then(|sizes| super::shape::sizes(&sizes)).ok();
         op.source.ty.with_shape(sizes.map_or(declared, |sizes| sizes[..].into()))
     }, read(&op.source)?.reshape(&super::shape::sizes(&read(&op.shape)?)?)?;
 }

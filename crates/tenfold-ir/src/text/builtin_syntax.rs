@@ -53,7 +53,12 @@ fn parse_module_body<'a>(p: &mut Parser<'a>, op: &mut OpParts<'a>) -> Result<()>
 
 fn print_module_body(p: &mut Printer, op: Op) -> Option<()> {
     let &[region] = p.module().regions(op) else { return None };
-    p.region(region, false);
+    if p.module().blocks(region).iter().any(|&block| p.module().last_op(block).is_some()) {
+        p.region(region, false);
+    } else {
+        p.write(" {}");
+        p.skip_region();
+    }
     Some(())
 }
 

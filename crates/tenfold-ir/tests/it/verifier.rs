@@ -26,6 +26,10 @@ fn functions_agree_with_their_returns_and_calls() {
 fn ops_stand_where_they_may_and_fit_their_signatures() {
     for (body, expected) in [
         ("demo.log %x : f32", "func.func has a block that does not end in a return"),
+        (
+            r#""x.loop"() ({ ^a: "x.jump"()[^a] : () -> () }) : () -> () return"#,
+            "x.jump may not jump to a region's first block",
+        ),
         ("return return", "func.return must be the last op of its block"),
         (
             "%0 = demo.neg %0 : f32 return",

@@ -79,10 +79,11 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// Whether `%name =` comes next, after an op that ends in an empty list of operands.
+    /// Whether `%name =` or `%name:2 =` comes next, after an op that ends in an empty list of operands.
     fn next_op_begins(&mut self) -> bool {
         let start = self.position;
-        let begins = self.value_name().is_ok() && self.peek() == b'=';
+        let begins = self.value_name().is_ok()
+            && (self.peek() == b'=' || (self.eat(":") && self.peek().is_ascii_digit()));
         self.position = start;
         begins
     }

@@ -147,8 +147,11 @@ impl<'a> Printer<'a> {
         let module = self.module;
         self.word("{");
         for (index, &block) in module.blocks(region).iter().enumerate() {
-            let is_implied = module.arguments(block).is_empty() && module.last_op(block).is_some();
-            if index > 0 || (with_arguments && !is_implied) {
+            let needs_label = match module.arguments(block) {
+                [] => module.last_op(block).is_none(),
+                _ => with_arguments,
+            };
+            if index > 0 || needs_label {
                 self.label(block);
             }
             self.indent += 1;

@@ -178,3 +178,16 @@ fn parts_keep_their_line_numbers() {
         "in.mlir:4:3"
     );
 }
+
+#[test]
+fn numbered_names_may_come_in_any_order() {
+    let define = |name: &str| format!("%{name} = \"x.y\"() : () -> f32\n");
+    let text: String =
+        ["30", "7", "07", "0", "00", "20", "31", "99999999999999999999"].map(define).concat();
+    assert!(print(&parse(&format!("{text} demo.log %30 : f32")).unwrap()).contains("demo.log %0 "));
+    for name in ["30", "31", "07"] {
+        assert!(
+            parse(&(text.clone() + &define(name))).unwrap_err().message.ends_with("defined twice")
+        );
+    }
+}

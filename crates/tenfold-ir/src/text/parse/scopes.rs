@@ -23,7 +23,7 @@ pub struct Argument<'a> {
 /// The values of one function or module.
 #[derive(Default)]
 pub(super) struct Scope<'a> {
-    values: FxHashMap<&'a str, Values>,
+    values: Table<'a>,
     /// The keys of `values` in order, so that a region can forget its own.
     defined: Vec<&'a str>,
     /// The uses of names that are not defined yet, each with its placeholder.
@@ -39,6 +39,49 @@ impl Scope<'_> {
     pub fn truncate(&mut self, size: usize) {
         for name in self.defined.drain(size..) {
             self.values.remove(name);
+        }
+    }
+}
+
+/// Values by name. Printers number them in order, and a list of those stays in the cache where a
+/// hash table of a million names does not.
+#[derive(Default)]
+struct Table<'a> {
+    numbered: Vec<Option<Values>>,
+    others: FxHashMap<&'a str, Values>,
+}
+
+impl<'a> Table<'a> {
+    /// How far a number may skip ahead and still go in the list.
+    const LONGEST_GAP: usize = 16;
+
+    fn number(name: &str) -> Option<usize> {
+        (name == "%0" || !name.starts_with("%0")).then(|| name[1..].parse().ok())?
+    }
+
+    fn get(&self, name: &str) -> Option<&Values> {
+        let listed = Table::number(name).and_then(|number| self.numbered.get(number)?.as_ref());
+        listed.or_else(|| self.others.get(name))
+    }
+
+    /// Says whether the name is new.
+    fn insert(&mut self, name: &'a str, values: Values) -> bool {
+        let is_new = self.get(name).is_none();
+        let length = self.numbered.len();
+        match Table::number(name).filter(|&number| number <= length + Table::LONGEST_GAP) {
+            Some(number) => {
+                self.numbered.resize(length.max(number + 1), None);
+                self.numbered[number] = Some(values);
+            }
+            None => drop(self.others.insert(name, values)),
+        }
+        is_new
+    }
+
+    fn remove(&mut self, name: &str) {
+        let listed = Table::number(name).and_then(|number| self.numbered.get_mut(number)?.take());
+        if listed.is_none() {
+            self.others.remove(name);
         }
     }
 }
@@ -105,7 +148,7 @@ impl<'a> Parser<'a> {
                 self.module.replace_uses(placeholder, value);
             }
         }
-        if defined.index != 0 || self.scope.values.insert(name, values).is_some() {
+        if defined.index != 0 || !self.scope.values.insert(name, values) {
             return Err(self.error_at(defined.position, format!("{name} is defined twice")));
         }
         self.scope.defined.push(name);

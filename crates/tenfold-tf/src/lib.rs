@@ -7,6 +7,8 @@ pub mod passes;
 mod rules;
 pub mod saved_model;
 mod specialize;
+pub mod state;
+mod term;
 
 pub use specialize::{flops, fold, specialize, unsupported_ops};
 use tenfold_ir::Dialect;

@@ -7,6 +7,7 @@ use tenfold_ir::{
 };
 
 use crate::specialize::Lowering;
+use crate::term::Term;
 
 /// Declares a `tf` op in the syntax of [`tenfold_ir::declare_op!`]. The op must have [`Rules`].
 macro_rules! op {
@@ -18,6 +19,18 @@ macro_rules! op {
     };
 }
 pub(crate) use op;
+
+/// Stands for the lowering in the [`Rules`] of an op that this pass replaces.
+macro_rules! removed_by {
+    ($pass:literal) => {
+        const LOWERS: bool = false;
+
+        fn lower(&self, _: &$crate::specialize::Lowering) -> tenfold_ir::Result<()> {
+            tenfold_ir::bail!("is not supported here: the pass {} has not replaced it", $pass)
+        }
+    };
+}
+pub(crate) use removed_by;
 
 /// What an op means. Messages leave out the op's name and read on from it: "needs rank 2".
 pub(crate) trait Rules: Signature {
@@ -42,6 +55,11 @@ pub(crate) trait Rules: Signature {
     /// Builds simpler `tf` ops with the same results and gradients, if there are any.
     fn simplify(&self, _: &Builder) -> Option<Values> {
         None
+    }
+
+    /// For an op that computes on a variable, builds a read, pure ops and an assignment instead.
+    fn decompose<'b>(&self, _: &'b Builder) -> Result<Option<Vec<Term<'b>>>> {
+        Ok(None)
     }
 
     /// The additions, multiplications and other steps of arithmetic in one run, under the same
@@ -101,6 +119,7 @@ pub(crate) struct DialectRules {
     pub lowers: bool,
     /// Gives the results and the FLOPs.
     pub lower: fn(&OpView, &Lowering) -> Result<(Values, u64)>,
+    pub decompose: fn(&OpView, &Builder) -> Result<Option<Values>>,
 }
 
 /// The table entry for `T`.
@@ -110,7 +129,9 @@ pub(crate) const fn definition<T: Rules>() -> OpDef {
         simplify: |op, b| T::from_view(op).ok()?.simplify(b),
         verify_in_module: verify_references,
         callee: T::CALLEE,
-        dialect_rules: &const { DialectRules { lowers: T::LOWERS, lower: lower::<T> } },
+        dialect_rules: &const {
+            DialectRules { lowers: T::LOWERS, lower: lower::<T>, decompose: decompose::<T> }
+        },
         ..OpDef::of::<T>()
     }
 }
@@ -124,6 +145,11 @@ fn infer<T: Rules>(op: &OpView) -> Result<Types> {
 fn lower<T: Rules>(op: &OpView, b: &Lowering) -> Result<(Values, u64)> {
     let op = T::from_view(op)?;
     Ok((op.lower(b)?.each()?.into_iter().collect(), op.flops()))
+}
+
+fn decompose<T: Rules>(op: &OpView, b: &Builder) -> Result<Option<Values>> {
+    let terms = T::from_view(op)?.decompose(b)?;
+    terms.map(|terms| terms.into_iter().map(Term::finish).collect()).transpose()
 }
 
 fn verify_references(module: &Module, op: Op, symbols: &SymbolTable) -> Result<()> {

@@ -16,12 +16,13 @@ use tenfold_hlo::{Build, Expr};
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::passes::{eliminate_common_subexpressions, eliminate_dead_code};
 use tenfold_ir::{
-    Block, Builder, Context, Elements, MAX_DEPTH, MAX_OPS, Module, Op, OpKind, OpView, Result,
-    Shape, Symbol, SymbolTable, Type, Types, Value, ValueMap, Values, bail, ensure, error,
+    Block, Builder, Context, Elements, Error, MAX_DEPTH, MAX_OPS, Module, Op, OpKind, OpView,
+    Result, Shape, Symbol, SymbolTable, Type, Types, Value, ValueMap, Values, bail, ensure, error,
 };
 
 use crate::ops;
 use crate::rules::DialectRules;
+use crate::term::ORIGIN;
 
 /// A module whose one function, `main`, computes `function` for arguments of these static types.
 pub fn specialize(source: &Module, function: Function, arguments: &[Type]) -> Result<Module> {
@@ -105,6 +106,12 @@ fn lower(source: &Module, function: Function, arguments: &[Type]) -> Result<(Mod
     Ok((builder.finish()?, flops))
 }
 
+/// An error of the op `name`, as one of the op that it was decomposed from, if there is one.
+fn renamed(error: Error, name: &str, origin: Option<&str>) -> Error {
+    let Some((origin, rest)) = origin.zip(error.message.strip_prefix(name)) else { return error };
+    error.help.iter().fold(error!("{origin}{rest}"), Error::help)
+}
+
 fn dialect_rules(module: &Module, op: Op) -> Option<&'static DialectRules> {
     module.def(op)?.rules()
 }
@@ -142,6 +149,29 @@ impl Lowering<'_> {
         let arguments = Expr::finish_all(arguments.iter().copied())?;
         let results = self.inline(self.function(callee)?, &arguments)?;
         Ok(results.iter().map(|result| self.expr(result)).collect())
+    }
+
+    /// Runs `build`, and takes back all that it built unless it succeeds and `keeps` its result.
+    pub fn tentatively<R>(
+        &self,
+        build: impl FnOnce() -> Result<R>,
+        keeps: impl FnOnce(&R) -> bool,
+    ) -> Result<R> {
+        let (first, location) = (self.module().ops_created(), self.location());
+        let (subject, depth, flops) = (self.subject.get(), self.depth.get(), self.flops.get());
+        let result = build();
+        let result = self.check().and(result);
+        if !result.as_ref().is_ok_and(keeps) {
+            let mut module = self.module_mut();
+            (first..module.ops_created())
+                .rev()
+                .for_each(|op| module.erase(Op::from_u32(op as u32)));
+            self.subject.set(subject);
+            self.depth.set(depth);
+            self.flops.set(flops);
+            self.set_location(location);
+        }
+        result
     }
 
     /// Whether `callee` gives its argument `index` back, untouched, as its result `index`.
@@ -203,7 +233,8 @@ impl<'a> Lowering<'a> {
         let (source, name) = (self.source, self.source.name(op));
         self.ops_lowered.update(|count| count + 1);
         ensure!(self.ops_lowered.get() <= MAX_OPS, "the program has more than {MAX_OPS} ops");
-        self.subject.set(name);
+        let origin = source.attributes(op).get(ORIGIN).and_then(|origin| origin.as_str());
+        self.subject.set(origin.unwrap_or(name));
         self.set_location(source.location(op).clone());
         if let Some(call) = source.view::<func::Call>(op) {
             return self.inline(self.function(&call.callee)?, operands);
@@ -215,11 +246,13 @@ impl<'a> Lowering<'a> {
         let without_shape = |&result: &Value| source.ty(result).with_shape(Shape::UNRANKED);
         let declared: Types = source.results(op).iter().map(without_shape).collect();
         let view = self.module().view_of(def, operands, source.attributes(op), &[], &declared);
-        let types = view.result_types()?;
+        let types = view.result_types().map_err(|error| renamed(error, name, origin))?;
         let view = OpView { declared: &types, ..view };
         // An error that has its place already is about an op of a function that this one calls.
-        self.results(&view, rules)
-            .map_err(|error| if error.location.is_unknown() { view.blame(error) } else { error })
+        self.results(&view, rules).map_err(|error| match error.location.is_unknown() {
+            true => renamed(view.blame(error), name, origin),
+            false => error,
+        })
     }
 
     fn results(&self, op: &OpView, rules: &DialectRules) -> Result<Values> {

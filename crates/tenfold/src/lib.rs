@@ -37,6 +37,7 @@ mod spec;
 mod tensor;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 pub use error::{Error, ErrorKind, Result};
 pub use formats::Format;

@@ -1,15 +1,17 @@
 //! A loaded model.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use tenfold_ir::{Location, error};
+use tenfold_ir::{Context, Location, Name, Type, error};
 use tenfold_tf::formats::suggest;
 
 use crate::backend::Engine;
 use crate::error::Blame;
-use crate::formats::{self, Source};
+use crate::formats::{self, Program, Source};
+use crate::variables::Store;
 use crate::{ErrorKind, Format, Options, Outputs, Result, Signature, Tensor};
 
 /// The signatures that are used when none is named, in order of preference.
@@ -23,6 +25,7 @@ pub struct Model {
     location: Location,
     signatures: Vec<Signature>,
     engine: Arc<Engine>,
+    store: Arc<Store>,
 }
 
 impl Model {
@@ -45,9 +48,11 @@ impl Model {
         let location = source.location();
         let (format, entries) = formats::read(source, options).blame(ErrorKind::Model)?;
         let engine = Arc::new(Engine::new(options));
-        let signatures =
-            entries.into_iter().map(|entry| Signature::new(entry, &location, engine.clone()));
-        Ok(Model { format, signatures: signatures.collect(), location, engine })
+        let store = Arc::new(Store::default());
+        let signatures = entries
+            .into_iter()
+            .map(|entry| Signature::new(entry, &location, engine.clone(), store.clone()));
+        Ok(Model { format, signatures: signatures.collect(), location, engine, store })
     }
 
     /// The format that the model was read from.
@@ -91,6 +96,62 @@ impl Model {
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
     ) -> Result<Outputs> {
         self.default_signature()?.run(inputs)
+    }
+
+    /// The present values of the variables that signatures write, sorted by name. A model's other
+    /// variables are constants.
+    pub fn variables(&self) -> Result<Vec<(String, Tensor)>> {
+        let (owners, mut values) = (self.variable_owners(), Vec::new());
+        let _turn = self.store.take_turn();
+        for (&name, program) in &owners {
+            self.store
+                .read(program, [name], &mut values)
+                .at(&self.location)
+                .blame(ErrorKind::Run)?;
+        }
+        Ok(owners.keys().map(ToString::to_string).zip(values.into_iter().map(Tensor)).collect())
+    }
+
+    /// Gives some of the [variables](Model::variables) new values: all at once, or none if one does
+    /// not fit.
+    pub fn set_variables(
+        &self,
+        values: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
+    ) -> Result<()> {
+        let owners = self.variable_owners();
+        let check = |name: Name, value: &Tensor| {
+            let Some(variable) = owners.get(&name).and_then(|owner| owner.variables.get(&name))
+            else {
+                let error = error!("no signature writes a variable named '{name}'");
+                return Err(suggest(error, &name, owners.keys().map(|known| known.as_str())));
+            };
+            let (ty, given) = (&variable.ty, Type::of(&value.0));
+            tenfold_ir::ensure!(
+                ty.is_compatible(&given),
+                "the variable '{name}' is a {ty}, but got a {given}"
+            );
+            Ok((name, value.0.clone()))
+        };
+        let values =
+            values.into_iter().map(|(name, value)| check(name.as_ref().into(), value.as_ref()));
+        let values: tenfold_ir::Result<Vec<_>> = values.collect();
+        let values = values.at(&self.location).blame(ErrorKind::Input)?;
+        let _turn = self.store.take_turn();
+        self.store.write(values);
+        Ok(())
+    }
+
+    /// Gives all variables their saved values again.
+    pub fn reset_variables(&self) {
+        self.store.reset();
+    }
+
+    /// For each variable, a program that knows it.
+    fn variable_owners(&self) -> BTreeMap<&Name, &Program> {
+        let programs = self.signatures.iter().flat_map(Signature::program);
+        programs
+            .flat_map(|program| program.variables.keys().map(move |name| (name, program)))
+            .collect()
     }
 
     fn with_signatures(&self, error: tenfold_ir::Error) -> tenfold_ir::Error {

@@ -127,7 +127,9 @@ pub(crate) fn expect_supported(ops: &[UnsupportedOp]) -> Result<()> {
         error = error.note(format!("{name} is at {location}{more}"));
     }
     if let Some(name) = names.iter().find(|name| tenfold_tf::passes::writes_variable(name)) {
-        error = error.help(format!("{name} writes to a variable, and Tenfold only reads them; export the model for inference"));
+        error = error.help(format!(
+            "{name} changes a variable; if the model need not train, export it for inference"
+        ));
     }
     Err(error)
 }

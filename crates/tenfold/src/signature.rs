@@ -9,6 +9,7 @@ use crate::backend::{Engine, Plan};
 use crate::error::Blame;
 use crate::formats::{Entry, Program};
 use crate::plan_cache::PlanCache;
+use crate::variables::Store;
 use crate::{ErrorKind, Outputs, Report, Result, Tensor, TensorSpec, inputs, report};
 
 type Loader = Box<dyn FnOnce() -> Result<Program> + Send>;
@@ -25,10 +26,16 @@ pub struct Signature {
     program: LazyLock<Result<Program>, Loader>,
     plans: PlanCache<Result<Plan>>,
     engine: Arc<Engine>,
+    store: Arc<Store>,
 }
 
 impl Signature {
-    pub(crate) fn new(entry: Entry, model: &Location, engine: Arc<Engine>) -> Signature {
+    pub(crate) fn new(
+        entry: Entry,
+        model: &Location,
+        engine: Arc<Engine>,
+        store: Arc<Store>,
+    ) -> Signature {
         let Entry { name, inputs, outputs, load } = entry;
         let place =
             LocationKind::Named { name: format!("signature {name}").into(), inner: model.clone() };
@@ -40,6 +47,7 @@ impl Signature {
             program: LazyLock::new(Box::new(|| load().blame(ErrorKind::Model))),
             plans: PlanCache::new(),
             engine,
+            store,
         }
     }
 
@@ -78,11 +86,20 @@ impl Signature {
     /// Computes the outputs. Each input must have just the element type that it is declared with.
     ///
     /// The first call with new shapes compiles a plan for them. The 32 latest plans are kept.
+    ///
+    /// The variables that it writes keep their new values, for all signatures of the model, unless
+    /// the call fails. Calls that write take turns; others run beside them.
     pub fn run(
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
     ) -> Result<Outputs> {
-        let results = self.with_plan(inputs, Plan::run)?;
+        let writes = &self.runnable()?.bindings.writes;
+        let turn = (!writes.is_empty()).then(|| self.store.take_turn());
+        let mut results = self.with_plan(inputs, Plan::run)?;
+        if turn.is_some() {
+            let values = results.split_off(results.len() - writes.len());
+            self.store.write(writes.iter().cloned().zip(values));
+        }
         Ok(Outputs {
             specs: self.outputs.clone(),
             tensors: results.into_iter().map(Tensor).collect(),
@@ -95,9 +112,11 @@ impl Signature {
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
         run: fn(&Plan, &[tenfold_ir::Tensor]) -> tenfold_ir::Result<R>,
     ) -> Result<R> {
-        self.prepare()?;
-        let inputs =
+        let program = self.runnable()?;
+        let mut inputs =
             inputs::arrange(&self.inputs, inputs).at(&self.location).blame(ErrorKind::Input)?;
+        let variables = self.store.read(program, &program.bindings.reads, &mut inputs);
+        variables.at(&self.location).blame(ErrorKind::Run)?;
         let slot = self.plans.slot(&inputs);
         let plan = slot.get_or_init(|| self.compile(&inputs)).as_ref().map_err(Clone::clone)?;
         run(plan, &inputs).at(&self.location).blame(ErrorKind::Run)
@@ -106,8 +125,9 @@ impl Signature {
     fn compile(&self, inputs: &[tenfold_ir::Tensor]) -> Result<Plan> {
         let program = self.runnable()?;
         let shaped = self.inputs.iter().zip(inputs);
-        let types: Vec<Type> =
+        let mut types: Vec<Type> =
             shaped.map(|(spec, input)| spec.ty.with_shape(input.shape().into())).collect();
+        types.extend(inputs[self.inputs.len()..].iter().map(Type::of));
         let compile = || {
             let module = program.specialize(&types)?;
             let main =

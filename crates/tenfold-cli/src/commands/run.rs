@@ -1,11 +1,16 @@
 //! `tenfold run`: computes a model's outputs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::failure::Result;
+use tenfold::Model;
+use tenfold::internal::{inner, public};
+use tenfold_ir::{Context, Location};
+
+use crate::failure::{Failure, Result};
 use crate::inputs::InputFlags;
 use crate::model_flags::{BackendFlags, ModelFlags};
-use crate::outputs;
+use crate::numpy::npz;
+use crate::{atomic_file, outputs};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -19,6 +24,14 @@ pub struct Run {
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 
+    /// Start from these values of the variables that the model writes, in place of the saved ones
+    #[arg(long, value_name = "FILE.npz")]
+    load_variables: Option<PathBuf>,
+
+    /// Save the values that those variables have after the call
+    #[arg(long, value_name = "FILE.npz")]
+    save_variables: Option<PathBuf>,
+
     #[command(flatten)]
     backend: BackendFlags,
 }
@@ -28,7 +41,13 @@ impl Run {
         let files = self.inputs.read()?;
         let model = self.model.load(self.backend.options(), &files.names())?;
         let signature = self.model.prepare(&model)?;
+        if let Some(path) = &self.load_variables {
+            load_variables(&model, path)?;
+        }
         let results = signature.run(files.fit(signature)?)?;
+        if let Some(path) = &self.save_variables {
+            save_variables(&model, path)?;
+        }
         match &self.output {
             Some(path) => outputs::save(&results, path)?,
             None => outputs::print(&results)?,
@@ -37,4 +56,19 @@ impl Run {
         std::mem::forget(model);
         Ok(())
     }
+}
+
+fn load_variables(model: &Model, path: &Path) -> Result<()> {
+    let name = path.display().to_string();
+    let bytes = tenfold_tensor::Buffer::map(path)
+        .map_err(|cause| Failure::new(format!("cannot read {name}: {cause}")))?;
+    let values = npz::read(&bytes).at(&Location::file(name))?;
+    Ok(model.set_variables(values.into_iter().map(|(name, value)| (name, public(value))))?)
+}
+
+fn save_variables(model: &Model, path: &Path) -> Result<()> {
+    let variables = model.variables()?;
+    let arrays =
+        Vec::from_iter(variables.iter().map(|(name, value)| (name.as_str(), inner(value))));
+    atomic_file::write(path, |out| npz::write(&arrays, out))
 }

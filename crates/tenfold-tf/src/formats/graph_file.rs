@@ -61,6 +61,16 @@ impl GraphFile {
         ))
     }
 
+    /// False if surely no function writes a variable, but for those that restore a checkpoint.
+    pub fn functions_may_write(&self) -> bool {
+        const WRITERS: [&str; 4] = ["Assign", "ResourceApply", "ResourceScatter", "CountUpTo"];
+        let has =
+            |bytes: &Bytes, text: &str| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+        // An op's name is field 2 of its node, and this one has 9 bytes.
+        let mut others = self.functions.values().filter(|bytes| !has(bytes, "\x12\x09RestoreV2"));
+        others.any(|bytes| WRITERS.iter().any(|writer| has(bytes, writer)))
+    }
+
     /// Gives the pages that reading has touched back to the system.
     pub fn release(&self) {
         self.bytes.release(0..self.bytes.len());

@@ -112,6 +112,22 @@ impl SavedModel {
         graph_def::import_part(&self.file, &self.variables, feeds, fetches)
     }
 
+    /// False if surely no signature writes a variable. This is much quicker than importing them.
+    pub fn may_write_variables(&self) -> bool {
+        let writes =
+            |node: &proto::NodeDef| crate::passes::writes_variable(&format!("tf.{}", node.op));
+        let reaches_writer = || -> Result<bool> {
+            let graph = self.file.main_graph()?;
+            let outputs = self.signatures.values().flat_map(|signature| signature.outputs.values());
+            let roots = outputs.map(|info| Ok(graph.output(&info.tensor)?.node));
+            let order = graph.order(&roots.collect::<Result<Vec<_>>>()?, |_: Edge| false)?;
+            Ok(order.into_iter().any(|node| writes(&graph.nodes[node])))
+        };
+        !self.variables.is_empty()
+            && (self.file.functions_may_write()
+                || (self.file.nodes.iter().any(writes) && reaches_writer().unwrap_or(true)))
+    }
+
     fn request<'a>(
         &self,
         graph: &Graph<'a>,

@@ -2,6 +2,7 @@
 //! may be removed when nothing uses it.
 
 use super::prelude::*;
+use super::unrolling::{choose_with_pending, pending, settle_state, unroll};
 
 family![
     PartitionedCall, StatefulPartitionedCall, If, StatelessIf, Case, StatelessCase, While,
@@ -148,9 +149,30 @@ fn choose<'b>(
     branches: &[Symbol],
     inputs: &[Operand],
 ) -> Result<Vec<Expr<'b>>> {
+    let branch = |branch: usize| b.call(&branches[branch], &exprs(b, inputs));
+    let meets_pending = std::cell::Cell::new(false);
+    let plain_branch = |which| {
+        let results = branch(which)?;
+        meets_pending.set(index.constant().is_none() && results.iter().any(|&x| pending(b, x).is_some()));
+        ensure!(!meets_pending.get(), "gives a list whose shape is not known");
+        Ok(results)
+    };
+    let case = |branch: &dyn Fn(usize) -> Result<Vec<Expr<'b>>>| case(b, index, branches.len(), branch);
+    match b.tentatively(|| case(&plain_branch), |_| true) {
+        Err(_) if meets_pending.get() => choose_with_pending(b, branches.len(), branch, case),
+        results => results,
+    }
+}
+
+fn case<'b>(
+    b: &'b Lowering,
+    index: Expr<'b>,
+    branch_count: usize,
+    branch: &dyn Fn(usize) -> Result<Vec<Expr<'b>>>,
+) -> Result<Vec<Expr<'b>>> {
     let mut first = None;
-    b.case(index, branches.len(), |branch| {
-        let results = b.call(&branches[branch], &exprs(b, inputs))?;
+    b.case(index, branch_count, |which| {
+        let results = branch(which)?;
         let (found, expected) = (types(&results), first.get_or_insert_with(|| types(&results)));
         ensure!(
             found == *expected,
@@ -161,8 +183,28 @@ fn choose<'b>(
     })
 }
 
-/// Builds a loop. What `body` only passes on stays outside it, so that a constant remains one.
+/// Builds a loop, or else writes out its steps.
 fn repeat<'b>(
+    b: &'b Lowering,
+    cond: &Symbol,
+    body: &Symbol,
+    inputs: &[Expr<'b>],
+) -> Result<Vec<Expr<'b>>> {
+    b.tentatively(|| roll(b, cond, body, inputs), |_| true).or_else(|error| {
+        let steps = || unroll(inputs, |state| holds(b, cond, state), |state| b.call(body, state));
+        b.tentatively(steps, Option::is_some)?.ok_or(error)
+    })
+}
+
+fn holds<'b>(b: &'b Lowering, cond: &Symbol, state: &[Expr<'b>]) -> Result<Expr<'b>> {
+    match b.call(cond, state)?[..] {
+        [condition] => Ok(truth(condition)),
+        ref results => bail!("needs one result from @{}, but got {}", cond.0, results.len()),
+    }
+}
+
+/// Builds a loop. What `body` only passes on stays outside it, so that a constant remains one.
+fn roll<'b>(
     b: &'b Lowering,
     cond: &Symbol,
     body: &Symbol,
@@ -174,23 +216,21 @@ fn repeat<'b>(
             changing.push(index);
         }
     }
+    let inputs = &settle_state(b, inputs, &mut changing, |state| b.call(body, state))?[..];
     let state_of = |all: &[Expr<'b>]| changing.iter().map(|&index| all[index]).collect::<Vec<_>>();
     let with_state = |state: &[Expr<'b>]| {
         let mut all = inputs.to_vec();
         changing.iter().zip(state).for_each(|(&index, &value)| all[index] = value);
         all
     };
-    let goes_on = |state: &[Expr<'b>]| match b.call(cond, &with_state(state))?[..] {
-        [condition] => Ok(truth(condition)),
-        ref results => bail!("needs one result from @{}, but got {}", cond.0, results.len()),
-    };
+    let goes_on = |state: &[Expr<'b>]| holds(b, cond, &with_state(state));
     let step = |state: &[Expr<'b>]| {
         let results = b.call(body, &with_state(state))?;
         let (before, after) = (types(inputs), types(&results));
         ensure!(
             before == after,
-            "changes its shapes from one step to the next, which is not supported: {before:?} \
-             become {after:?}"
+            "changes its shapes for a number of steps that depends on data, which is not \
+             supported: {before:?} become {after:?}"
         );
         Ok(state_of(&results))
     };

@@ -5,10 +5,11 @@
 
 #[cfg(test)]
 mod catalog;
-mod derived;
+pub(crate) mod derived;
 mod formulas;
 mod offset;
 mod operands;
+mod unrolling;
 mod window;
 
 macro_rules! families {
@@ -32,12 +33,16 @@ families![
     gather,
     graph,
     joining,
+    list_buffers,
+    lists,
     matmul,
     normalization,
+    optimizers,
     padding,
     pooling,
     reduction,
     references,
+    regions,
     reordering,
     reshaping,
     resize,
@@ -45,7 +50,10 @@ families![
     selection,
     shapes,
     slicing,
+    stacks,
+    tensor_arrays,
     unary,
+    variable_updates,
     variables,
     xla,
 ];

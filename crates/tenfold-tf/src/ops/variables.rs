@@ -1,8 +1,9 @@
-//! Reading variables. Freezing replaces these ops, so they have no lowerings.
+//! Reading variables. Freezing or promotion replaces these ops, so they have no lowerings.
 
 use tenfold_ir::TypeKind;
 
 use super::prelude::*;
+use crate::term::{Term, Terms, blame};
 
 family![VarHandleOp, ReadVariableOp, ResourceGather, DisableCopyOnRead];
 
@@ -67,6 +68,16 @@ impl Rules for ResourceGather {
         let batch_rank = super::gather::batch_rank(self.batch_dims, &self.indices)?;
         let axis = batch_rank.map(|rank| rank as i64);
         Ok(params.with_shape(super::gather::shape(params.shape(), &self.indices, axis, batch_rank)?))
+    }
+
+    fn decompose<'b>(&self, b: &'b Builder) -> Result<Option<Vec<Term<'b>>>> {
+        let params = b.term(&self.resource).read(&variable_type(&self.resource, &self.dtype)?);
+        let axis = match super::gather::batch_rank(self.batch_dims, &self.indices)? {
+            Some(rank) => b.int(rank as i32),
+            None => b.term(&self.indices).shape().size() + self.batch_dims as i32,
+        };
+        let describe = |op| blame("tf.ResourceGather")(op).attribute("batch_dims", self.batch_dims);
+        Ok(Some(vec![params.op::<super::GatherV2>(&[b.term(&self.indices), axis], describe)]))
     }
 
     fn lower(&self, _: &Lowering) -> Result<()> {

@@ -101,8 +101,11 @@ impl Freezer<'_> {
             ("tf.ReadVariableOp", _) => {
                 [self.constant(self.variables[variable].clone())?][..].into()
             }
+            ("tf.VarIsInitializedOp", _) => {
+                [self.constant(Tensor::scalar(true).into())?][..].into()
+            }
             ("tf.DisableCopyOnRead", _) => Values::new(),
-            ("tf.Identity" | "tf.IdentityN" | "tf.StopGradient", _) => operands,
+            ("tf.Cast" | "tf.Identity" | "tf.IdentityN" | "tf.StopGradient", _) => operands,
             (_, Some(gather)) => self.gather(&gather, variable)?,
             ("func.return", _) => {
                 let function = self.b.module().parent_op(op).map(Function);
@@ -233,6 +236,7 @@ pub fn writes_variable(name: &str) -> bool {
         "tf.Assign",
         "tf.Apply",
         "tf.ResourceApply",
+        "tf.ResourceCountUpTo",
         "tf.ResourceSparseApply",
         "tf.ResourceScatter",
         "tf.ResourceStridedSliceAssign",

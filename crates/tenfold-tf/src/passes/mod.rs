@@ -9,11 +9,86 @@ mod tests;
 use tenfold_ir::passes::{Pass, PassOptions, Pipeline};
 use tenfold_ir::{Module, Registry, Result, error};
 
+use crate::state;
+
 pub use export::optimize_for_export;
 pub use freeze::{freeze_variables, writes_variable};
 pub use shape_inference::infer_shapes;
 
 pub(crate) const PASSES: &[Pass] = &[
+    Pass::new(
+        "tf-executor-update-control-dependencies",
+        "Gives each graph just the control edges that its effects need",
+        |module, _| state::update_control_dependencies(module),
+    ),
+    Pass::new(
+        "tf-functional-control-flow-to-regions",
+        "Gives branches and loops regions in place of functions",
+        |module, _| state::functional_to_regions(module),
+    ),
+    Pass::new(
+        "tf-region-control-flow-to-functional",
+        "Moves the regions of branches and loops into functions",
+        |module, _| state::regions_to_functional(module),
+    ),
+    Pass::new(
+        "tf-remove-unused-while-results",
+        "Removes the results of regions that nothing needs",
+        |module, _| state::remove_unused_results(module),
+    ),
+    Pass::new(
+        "tf-resource-device-inference",
+        "Passes each resource's device on to the functions that use it",
+        |module, _| state::infer_resource_devices(module),
+    ),
+    Pass::new(
+        "tf-device-decompose-resource-ops",
+        "Rewrites ops on variables as reads, pure ops and writes",
+        |module, _| state::decompose_resource_ops(module),
+    ),
+    Pass::new(
+        "tf-device-decompose-resource-ops-in-cluster",
+        "Decomposes the ops on variables that clusters reach",
+        |module, _| state::decompose_resource_ops_in_clusters(module),
+    ),
+    Pass::new(
+        "tf-resource-op-lifting",
+        "Moves reads and writes of variables out of clusters",
+        |module, _| state::lift_out_of_clusters(module),
+    ),
+    Pass::new(
+        "tf-resource-op-lifting-for-main-function",
+        "Moves reads and writes out of calls, branches and loops",
+        |module, _| state::lift_to_entry_functions(module),
+    ),
+    Pass::new(
+        "tf-promote-resources-to-args",
+        "Passes variables' values as arguments and results",
+        |module, _| state::promote_resources_to_arguments(module),
+    ),
+    Pass::new(
+        "tf-promote-var-handles-to-args",
+        "Passes variables' handles as arguments",
+        |module, _| state::promote_handles_to_arguments(module),
+    ),
+    Pass::new(
+        "tf-device-mark-input-output-aliases",
+        "Marks the arguments of clusters that a result can overwrite",
+        |module, _| state::mark_input_output_aliases(module),
+    ),
+    Pass::new("tf-stack-ops-decomposition", "Replaces stacks with tensors", |module, _| {
+        state::decompose_stacks(module)
+    }),
+    Pass::new(
+        "tf-tensor-array-ops-decomposition",
+        "Replaces tensor arrays with tensors",
+        |module, _| state::decompose_tensor_arrays(module),
+    ),
+    Pass::new(
+        "tf-tensor-list-ops-decomposition",
+        "Replaces tensor lists with tensors",
+        |module, _| state::decompose_tensor_lists(module),
+    ),
     Pass::new("tf-freeze-variables", "Replaces variables with their saved values", |module, _| {
         freeze_variables(module)
     }),
@@ -25,8 +100,21 @@ pub(crate) const PASSES: &[Pass] = &[
 ];
 
 /// What is done once to a model, whatever the shapes of its inputs turn out to be.
-const LOAD_PIPELINE: &[&str] =
-    &["inline", "tf-freeze-variables", "tf-shape-inference", "canonicalize", "cse", "dce"];
+const LOAD_PIPELINE: &[&str] = &[
+    "inline",
+    "tf-region-control-flow-to-functional",
+    "tf-device-decompose-resource-ops",
+    "tf-freeze-variables",
+    "tf-stack-ops-decomposition",
+    "tf-tensor-array-ops-decomposition",
+    "tf-resource-op-lifting-for-main-function",
+    "tf-promote-resources-to-args",
+    "tf-tensor-list-ops-decomposition",
+    "tf-shape-inference",
+    "canonicalize",
+    "cse",
+    "dce",
+];
 
 /// Inlines, freezes and simplifies a module that holds no unknown op.
 pub fn prepare(module: &mut Module) -> Result<()> {

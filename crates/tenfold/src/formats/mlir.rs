@@ -9,6 +9,7 @@ use tenfold_ir::{
     verify,
 };
 use tenfold_tensor::Buffer;
+use tenfold_tf::state::{self, Variable};
 
 use super::{Entry, Program};
 use crate::internal::registry;
@@ -66,8 +67,9 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
             outputs: kept.iter().flatten().map(|&index| results[index].clone()).collect(),
             load: Box::new(move || {
                 let mut module = Arc::unwrap_or_clone(shared);
+                let written = state::written_variables(&module);
                 let function = only_public(&mut module, function, &kept?);
-                program(module, function, warnings)
+                program(module, function, warnings, &written)
             }),
         }
     };
@@ -141,11 +143,16 @@ fn narrowed_copy(module: &mut Module, function: Function, kept: &[usize]) -> Fun
     copy
 }
 
-fn program(module: Module, function: Function, warnings: Vec<Error>) -> Result<Program> {
+fn program(
+    module: Module,
+    function: Function,
+    warnings: Vec<Error>,
+    written: &[Variable],
+) -> Result<Program> {
     let is_tensorflow =
         |&op| ["tf.", "tf_executor."].iter().any(|start| module.name(op).starts_with(start));
     match module.walk(module.root()).iter().any(is_tensorflow) {
-        true => Program::tensorflow(module, function, warnings),
+        true => Program::tensorflow(module, function, warnings, written),
         false => Ok(Program::stablehlo(module, function, warnings)),
     }
 }

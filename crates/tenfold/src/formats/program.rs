@@ -1,7 +1,10 @@
 //! A signature's function, ready to be specialised for input shapes.
 
+use std::collections::BTreeMap;
+
 use tenfold_ir::func::Function;
-use tenfold_ir::{Error, Module, Result, Type};
+use tenfold_ir::{Error, Module, Name, Result, Type};
+use tenfold_tf::state::{self, Bindings, Variable};
 
 use crate::report::{self, Report, UnsupportedOp};
 
@@ -12,26 +15,49 @@ pub(crate) struct Program {
     /// The ops and parameters as they were in the file.
     pub census: Report,
     pub unsupported: Vec<UnsupportedOp>,
+    /// The variables that any signature of the model writes.
+    pub variables: BTreeMap<Name, Variable>,
+    /// Those that the function takes after its inputs and gives after its outputs.
+    pub bindings: Bindings,
     is_stablehlo: bool,
 }
 
 impl Program {
-    /// Prepares a module of `tf` ops.
+    /// Prepares a module of `tf` ops. The variables that neither it nor other signatures write
+    /// become constants.
     pub fn tensorflow(
         mut module: Module,
         function: Function,
         warnings: Vec<Error>,
+        written_by_others: &[Variable],
     ) -> Result<Program> {
+        let (mut variables, mut bindings) = (BTreeMap::new(), Bindings::default());
         let census = report::census(&module, function);
         // The passes rely on verified ops, and nothing after an unknown op could be verified.
         let mut unsupported = report::reachable_ops(&module, function);
         unsupported.retain(|&op| module.def(op).is_none());
         if unsupported.is_empty() {
+            let (inputs, outputs) =
+                (function.argument_types(&module), function.result_types(&module));
+            let written =
+                state::written_variables(&module).into_iter().chain(written_by_others.to_vec());
+            variables.extend(written.map(|variable| (variable.name.clone(), variable)));
+            state::keep_variables(&mut module, &variables);
             tenfold_tf::passes::prepare(&mut module)?;
+            bindings = Bindings::of(&module, function, inputs.len(), outputs.len());
             unsupported = tenfold_tf::unsupported_ops(&module, function);
         }
         let unsupported = report::unsupported(&module, unsupported);
-        Ok(Program { module, function, warnings, census, unsupported, is_stablehlo: false })
+        Ok(Program {
+            module,
+            function,
+            warnings,
+            census,
+            unsupported,
+            variables,
+            bindings,
+            is_stablehlo: false,
+        })
     }
 
     /// Takes a verified module of StableHLO.
@@ -39,7 +65,17 @@ impl Program {
         let census = report::census(&module, function);
         let unsupported = tenfold_hlo::unsupported_ops(&module, function);
         let unsupported = report::unsupported(&module, unsupported);
-        Program { module, function, warnings, census, unsupported, is_stablehlo: true }
+        let (variables, bindings) = Default::default();
+        Program {
+            module,
+            function,
+            warnings,
+            census,
+            unsupported,
+            variables,
+            bindings,
+            is_stablehlo: true,
+        }
     }
 
     /// A module of static StableHLO, whose function `main` takes these types.
@@ -51,9 +87,11 @@ impl Program {
     }
 
     pub fn flops(&self, types: &[Type]) -> Option<u64> {
-        match self.is_stablehlo {
-            true => self.specialize(types).ok().map(|module| crate::flops::count(&module)),
-            false => tenfold_tf::flops(&self.module, self.function, types).ok(),
+        if self.is_stablehlo {
+            return self.specialize(types).ok().map(|module| crate::flops::count(&module));
         }
+        let saved = self.bindings.reads.iter().filter_map(|name| self.variables.get(name));
+        let types = types.iter().chain(saved.map(|variable| variable.value.ty()));
+        tenfold_tf::flops(&self.module, self.function, &Vec::from_iter(types.cloned())).ok()
     }
 }

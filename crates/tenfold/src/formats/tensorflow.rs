@@ -1,24 +1,29 @@
 //! SavedModels and GraphDefs.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tenfold_ir::{Name, Result, ensure, error};
 use tenfold_tensor::Buffer;
 use tenfold_tf::formats::{
     Folder, Imported, Port, SAVED_MODEL_FILE, SavedGraph, SavedModel, import_graph_def,
 };
+use tenfold_tf::state::{Variable, written_variables};
 
 use super::{Entry, Program};
 use crate::{Options, TensorSpec};
 
 pub(super) fn graph_def(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
-    Ok(vec![prepared("main", import_graph_def(name, bytes, &options.feeds, &options.fetches)?)?])
+    Ok(vec![prepared(
+        "main",
+        import_graph_def(name, bytes, &options.feeds, &options.fetches)?,
+        &[],
+    )?])
 }
 
 /// A GraphDef in text form, or a MetaGraph.
 pub(super) fn saved_graph(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
     let imported = SavedGraph::open(name, bytes)?.import(&options.feeds, &options.fetches)?;
-    Ok(vec![prepared("main", imported)?])
+    Ok(vec![prepared("main", imported, &[])?])
 }
 
 /// A `saved_model.pb` away from its folder, which is enough if it has no variables.
@@ -35,19 +40,48 @@ pub(super) fn saved_model(folder: &Folder, options: &Options) -> Result<Vec<Entr
             let help = "save it with signatures, or name the tensors to fetch";
             return Err(error!("the SavedModel has no signatures").help(help));
         }
-        return Ok(vec![prepared("main", model.import_graph(&options.feeds, &options.fetches)?)?]);
+        return Ok(vec![prepared(
+            "main",
+            model.import_graph(&options.feeds, &options.fetches)?,
+            &[],
+        )?]);
     }
     ensure!(options.feeds.is_empty(), "a SavedModel with signatures takes no feeds");
-    Ok(model.signatures().map(|name| signature(&model, name, &options.fetches)).collect())
+    let writes = Arc::new(Writes { model: model.clone(), variables: OnceLock::new() });
+    Ok(model.signatures().map(|name| signature(&model, &writes, name, &options.fetches)).collect())
 }
 
-fn signature(model: &Arc<SavedModel>, name: &str, fetches: &[String]) -> Entry {
+/// The variables that a model's signatures write, which each must know of before it freezes any.
+struct Writes {
+    model: Arc<SavedModel>,
+    variables: OnceLock<Vec<Variable>>,
+}
+
+impl Writes {
+    /// An only signature finds its own writes, and one that cannot be imported makes none.
+    fn get(&self) -> &[Variable] {
+        self.variables.get_or_init(|| {
+            if self.model.signatures().count() == 1 || !self.model.may_write_variables() {
+                return Vec::new();
+            }
+            let imports = self.model.signatures().flat_map(|name| self.model.import(name, &[]));
+            imports.flat_map(|imported| written_variables(&imported.module)).collect()
+        })
+    }
+}
+
+fn signature(
+    model: &Arc<SavedModel>,
+    writes: &Arc<Writes>,
+    name: &str,
+    fetches: &[String],
+) -> Entry {
     let entry = if fetches.is_empty() {
         model.interface(name).map(|(inputs, outputs)| {
-            let (model, signature) = (model.clone(), name.to_string());
+            let (model, writes, signature) = (model.clone(), writes.clone(), name.to_string());
             let load = move || {
                 let Imported { module, function, warnings, .. } = model.import(&signature, &[])?;
-                Program::tensorflow(module, function, warnings)
+                Program::tensorflow(module, function, warnings, writes.get())
             };
             Entry {
                 name: name.into(),
@@ -57,7 +91,7 @@ fn signature(model: &Arc<SavedModel>, name: &str, fetches: &[String]) -> Entry {
             }
         })
     } else {
-        model.import(name, fetches).and_then(|imported| prepared(name, imported))
+        model.import(name, fetches).and_then(|imported| prepared(name, imported, writes.get()))
     };
     entry.unwrap_or_else(|error| Entry {
         name: name.into(),
@@ -68,9 +102,9 @@ fn signature(model: &Arc<SavedModel>, name: &str, fetches: &[String]) -> Entry {
 }
 
 /// Prepares a graph at once, because only that tells the types of its outputs.
-fn prepared(name: &str, imported: Imported) -> Result<Entry> {
+fn prepared(name: &str, imported: Imported, written_by_others: &[Variable]) -> Result<Entry> {
     let Imported { module, function, inputs, outputs, warnings } = imported;
-    let program = Program::tensorflow(module, function, warnings)?;
+    let program = Program::tensorflow(module, function, warnings, written_by_others)?;
     let outputs = outputs.into_iter().zip(function.result_types(&program.module));
     let outputs = outputs.map(|(port, ty)| TensorSpec::new(port.name, ty)).collect();
     Ok(Entry { name: name.into(), inputs: specs(inputs), outputs, load: Box::new(|| Ok(program)) })

@@ -82,10 +82,6 @@ fn unsupported_ops_are_listed_together_and_block_only_their_signature() {
     let error = decode.prepare().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     assert_says(error, &["tf.DecodeJpeg, tf.EncodePng", "node EncodePng"]);
-    assert_says(
-        model.signature("count").unwrap().prepare().unwrap_err(),
-        &["writes to a variable"],
-    );
     model.default_signature().unwrap().prepare().unwrap();
 }
 

@@ -2,6 +2,8 @@
 
 mod bad_files;
 mod calls;
+mod state;
+mod state_passes;
 
 use std::path::{Path, PathBuf};
 

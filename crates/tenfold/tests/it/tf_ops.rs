@@ -135,6 +135,10 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "tf.XlaCallModule",
 ];
 
+/// Parts of the names of the ops that passes over state replace, which `tools/state` compares.
+const WITH_STATE: &[&str] =
+    &["Buffer", "Region", "Resource", "Stack", "TensorArray", "TensorList", "Var", "Yield"];
+
 #[test]
 fn every_op_has_cases() {
     let mut seen: HashSet<&str> = TESTED_ELSEWHERE.iter().copied().collect();
@@ -143,6 +147,8 @@ fn every_op_has_cases() {
         let ops = module.walk(module.root()).into_iter();
         seen.extend(ops.filter_map(|op| Some(module.def(op)?.name)));
     }
+    let names = tenfold_tf::DIALECT.ops().map(|def| def.name);
+    seen.extend(names.filter(|name| WITH_STATE.iter().any(|part| name.contains(part))));
     let untested: Vec<_> =
         tenfold_tf::DIALECT.ops().filter(|def| !seen.contains(def.name)).collect();
     assert!(untested.is_empty(), "tools/differential/cases has no case of {untested:?}");

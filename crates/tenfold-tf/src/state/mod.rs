@@ -1,0 +1,45 @@
+//! Turns programs with state into pure functions. `docs/state.md` tells how the passes fit together.
+//!
+//! | part | where |
+//! |---|---|
+//! | functional and region control flow | `control_flow/` |
+//! | what handles stand for, and what ops do to them | [`Aliases`], [`Effects`], `dependencies` |
+//! | variables | `decompose`, `lifting`, `promote`, `aliasing`, `devices` |
+//! | tensor lists, arrays and stacks | `lists/` |
+//! | what a loaded model keeps | [`written_variables`], [`keep_variables`], [`Bindings`] |
+
+mod aliasing;
+mod analysis;
+mod control_flow;
+mod decompose;
+mod dependencies;
+mod devices;
+mod lifting;
+mod lists;
+mod promote;
+mod variables;
+
+pub use aliasing::mark_input_output_aliases;
+pub use analysis::{Aliases, Effect, Effects, Resource};
+pub use control_flow::{functional_to_regions, regions_to_functional, remove_unused_results};
+pub use decompose::{decompose_resource_ops, decompose_resource_ops_in_clusters};
+pub use dependencies::update_control_dependencies;
+pub use devices::infer_resource_devices;
+pub use lifting::{lift_out_of_clusters, lift_to_entry_functions};
+pub use lists::{decompose_stacks, decompose_tensor_arrays, decompose_tensor_lists};
+pub use promote::{promote_handles_to_arguments, promote_resources_to_arguments};
+use tenfold_ir::{Module, Op};
+pub use variables::{Bindings, Variable, keep_variables, written_variables};
+
+/// Lets a pass return at once from a module that has nothing for it.
+fn has_op(module: &Module, is_wanted: impl Fn(Op) -> bool) -> bool {
+    module.walk(module.root()).into_iter().any(is_wanted)
+}
+
+fn clusters(module: &Module) -> Vec<Op> {
+    clusters_in(module, module.root())
+}
+
+fn clusters_in(module: &Module, scope: Op) -> Vec<Op> {
+    module.walk(scope).into_iter().filter(|&op| module.name(op) == "tf_device.cluster").collect()
+}

@@ -1,0 +1,132 @@
+//! Which variables a loaded model must keep, and how a prepared function takes and gives them.
+
+use std::collections::BTreeMap;
+
+use tenfold_ir::func::{self, Function};
+use tenfold_ir::{
+    Attributes, Declared, Elements, LocationKind, Module, Name, Op, Position, Type, TypeKind,
+};
+
+use super::analysis::{Effects, Resource, variable_name};
+use super::promote::{ALIASING_OUTPUT, RESOURCE_NAME, port_attributes};
+use crate::ops;
+use crate::passes::writes_variable;
+
+/// A variable with its saved value.
+#[derive(Debug, Clone)]
+pub struct Variable {
+    /// The name of its node, or else its `shared_name`.
+    pub name: Name,
+    /// The type of all values that it can have.
+    pub ty: Type,
+    pub value: Elements,
+}
+
+/// The variables with saved values that the public functions may write.
+pub fn written_variables(module: &Module) -> Vec<Variable> {
+    if !super::has_op(module, |op| writes_variable(module.name(op))) {
+        return Vec::new();
+    }
+    // Reference variables get their handles in lowering. A graph that fails it never runs.
+    if !crate::executor::graphs(module).is_empty() {
+        let mut lowered = module.clone();
+        let is_known = !super::has_op(module, |op| module.def(op).is_none());
+        let has_lowered = is_known && crate::executor::lower(&mut lowered).is_ok();
+        return if has_lowered { written_through_handles(&lowered) } else { Vec::new() };
+    }
+    written_through_handles(module)
+}
+
+fn written_through_handles(module: &Module) -> Vec<Variable> {
+    let (effects, public) =
+        (Effects::new(module), func::all(module).filter(|each| module.is_public(each.0)));
+    let effects: Vec<_> = public.map(|function| effects.of(module, function.0)).collect();
+    let is_written = |&op: &Op| {
+        let named =
+            variable_name(module, op).map(|(container, name)| Resource::Named(container, name));
+        let resource = named.unwrap_or(Resource::Made(op));
+        effects.iter().any(|effect| effect.writes_any || effect.writes.contains(&resource))
+    };
+    let handles =
+        module.walk(module.root()).into_iter().filter(|&op| module.is::<ops::VarHandleOp>(op));
+    handles.filter(is_written).filter_map(|op| variable(module, op)).collect()
+}
+
+/// Takes their saved values from these variables, so that they are not frozen, and makes their
+/// names their `shared_name`.
+pub fn keep_variables(module: &mut Module, kept: &BTreeMap<Name, Variable>) {
+    if kept.is_empty() {
+        return;
+    }
+    for op in module.walk(module.root()) {
+        if let Some(variable) =
+            variable(module, op).filter(|variable| kept.contains_key(&variable.name))
+        {
+            let attributes = module.attributes_mut(op);
+            attributes.remove("_value");
+            attributes.set("shared_name", variable.name);
+        } else if let Some(LocationKind::Node { function, node, .. }) = module.location(op).kind()
+            && let Some(variable) = kept.get(node).filter(|_| function.is_empty())
+            && module.is::<ops::Const>(op)
+        {
+            read_in_place_of(module, op, variable);
+        }
+    }
+}
+
+/// Importing has made a constant of a reference variable that its own signature only reads.
+fn read_in_place_of(module: &mut Module, constant: Op, variable: &Variable) {
+    let location = module.location(constant).clone();
+    let named = Attributes::new().with("shared_name", variable.name.clone());
+    let ty = Type::ranked(&[], Type::new(TypeKind::Resource(vec![variable.ty.clone()])));
+    let handle = module.create_op(ops::VarHandleOp::def().into(), &[], &[ty], named, &[], location);
+    module.insert(handle, Position::Before(constant));
+    module.set_name(constant, ops::ReadVariableOp::def().into());
+    module.set_operands(constant, &[module.results(handle)[0]]);
+    *module.attributes_mut(constant) = Attributes::new();
+}
+
+fn variable(module: &Module, op: Op) -> Option<Variable> {
+    let (shared_name, ty, value) = match module.view::<ops::VarHandleOp>(op) {
+        Some(handle) => {
+            (handle.shared_name, Type::tensor(handle.shape, handle.dtype), handle.frozen?)
+        }
+        None => {
+            let reference = module.view::<ops::VariableV2>(op)?;
+            let value = reference.saved?;
+            (reference.shared_name, value.ty().clone(), value)
+        }
+    };
+    let name = match module.location(op).kind() {
+        Some(LocationKind::Node { node, .. }) => node.clone(),
+        _ if shared_name.is_empty() => format!("variable at {}", module.location(op)).into(),
+        _ => shared_name,
+    };
+    Some(Variable { name, ty, value })
+}
+
+/// The variables that promotion has made the last arguments and results of a function.
+#[derive(Debug, Clone, Default)]
+pub struct Bindings {
+    pub reads: Vec<Name>,
+    pub writes: Vec<Name>,
+}
+
+impl Bindings {
+    /// For a function that had this many arguments and results before its promotion.
+    pub fn of(module: &Module, function: Function, arguments: usize, results: usize) -> Bindings {
+        let name =
+            |attributes: &Attributes| attributes.value::<Name>(RESOURCE_NAME).unwrap_or_default();
+        let given = port_attributes(module, function, "arg_attrs").split_off(arguments);
+        let mut writes: Vec<Name> =
+            port_attributes(module, function, "res_attrs").iter().map(name).collect();
+        for attributes in &given {
+            if let Some(write) =
+                attributes.value::<usize>(ALIASING_OUTPUT).and_then(|index| writes.get_mut(index))
+            {
+                *write = name(attributes);
+            }
+        }
+        Bindings { reads: given.iter().map(name).collect(), writes: writes.split_off(results) }
+    }
+}

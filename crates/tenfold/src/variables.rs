@@ -1,0 +1,63 @@
+//! The values of the variables that a model's signatures write.
+//!
+//! Programs are pure: they take these values as further inputs and give the new ones as further
+//! results. So a call sees one consistent state, and changes it at once or, if it fails, not at all.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tenfold_ir::{Name, Result, Tensor, error};
+
+use crate::formats::Program;
+
+#[derive(Default)]
+pub(crate) struct Store {
+    /// The values that are no longer the saved ones.
+    values: Mutex<BTreeMap<Name, Tensor>>,
+    /// Held for the whole of a call that writes, so that no update is lost. Others never wait for it.
+    turn: Mutex<()>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Store {
+    /// Waits until no other call writes.
+    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
+        lock(&self.turn)
+    }
+
+    /// Adds the values of the variables `names` of `program` to `values`.
+    pub fn read<'a>(
+        &self,
+        program: &Program,
+        names: impl IntoIterator<Item = &'a Name>,
+        values: &mut Vec<Tensor>,
+    ) -> Result<()> {
+        let mut current = None;
+        for name in names {
+            values.push(match current.get_or_insert_with(|| lock(&self.values)).get(name) {
+                Some(value) => value.clone(),
+                None => {
+                    let saved = program.variables.get(name);
+                    saved
+                        .ok_or_else(|| error!("the variable '{name}' has no value"))?
+                        .value
+                        .tensor()?
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// The caller must have the turn.
+    pub fn write(&self, values: impl IntoIterator<Item = (Name, Tensor)>) {
+        lock(&self.values).extend(values);
+    }
+
+    pub fn reset(&self) {
+        let _turn = self.take_turn();
+        lock(&self.values).clear();
+    }
+}

@@ -1,0 +1,1 @@
+"""Holds variables, control flow and tensor lists against TensorFlow."""

@@ -73,7 +73,9 @@ def main() -> int:
             print(f"Tenfold, {nodes} nodes: {seconds[-1]:.3f} s", flush=True)
         print(f"ten times the nodes take {seconds[1] / seconds[0]:.1f} times as long", flush=True)
         theirs = _tensorflow_seconds(model)
-    print(f"TensorFlow, {options.nodes} nodes: {theirs:.3f} s, {theirs / seconds[1]:.1f} times that")
+    print(
+        f"TensorFlow, {options.nodes} nodes: {theirs:.3f} s, {theirs / seconds[1]:.1f} times that"
+    )
     return 0
 
 

@@ -26,7 +26,9 @@ def _accepted(file: Path) -> Iterator[tuple[str, float, list[str], list[str], An
                 yield label, float(tolerance), feeds.split(), fetches.split(), graph
 
 
-def _fault(session: Any, source: Any, tolerance: float, feeds: list[str], fetches: list[str]) -> str | None:
+def _fault(
+    session: Any, source: Any, tolerance: float, feeds: list[str], fetches: list[str]
+) -> str | None:
     nodes = {node.name: node for node in source.node}
     present = {op.name for op in session.graph.get_operations()}
 
@@ -49,7 +51,9 @@ def _fault(session: Any, source: Any, tolerance: float, feeds: list[str], fetche
     return None
 
 
-def _run(graph: Any, source: Any, tolerance: float, feeds: list[str], fetches: list[str]) -> str | None:
+def _run(
+    graph: Any, source: Any, tolerance: float, feeds: list[str], fetches: list[str]
+) -> str | None:
     config = v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     try:

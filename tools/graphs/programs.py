@@ -1,6 +1,7 @@
 """Random TensorFlow 1 graphs of nested loops and branches."""
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,7 @@ class _Writer:
 
     def value(self, known: list[Any], depth: int) -> Any:
         """A vector of three floats, computed from some of `known`."""
-        kinds = [self.arithmetic]
+        kinds: list[Callable[[list[Any], int], Any]] = [self.arithmetic]
         if depth < _MOST_DEPTH:
             kinds += [self.branch, self.branch, self.loop, self.case]
         return self.random.choice(kinds)(known, depth)

@@ -1,12 +1,12 @@
 """Runs random graphs in Tenfold, and in TensorFlow before and after Tenfold has exported them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf import text_format
+from google.protobuf import text_format  # type: ignore[import-untyped]
 
 from tools.errors import ToolError
 from tools.graphs.programs import Program
@@ -59,7 +59,7 @@ def check(
     def imported(source: str) -> Any:
         return run(tenfold, folder / source, program.x, "--fetch", "y")
 
-    checks = {
+    checks: dict[str, Callable[[], Any]] = {
         "run .meta": lambda: imported("model.meta"),
         "run SavedModel": lambda: imported("saved"),
         "run .pbtxt": lambda: imported("frozen.pbtxt"),

@@ -117,6 +117,19 @@ fn an_invalid_graph_is_refused_at_its_node() {
 }
 
 #[test]
+fn an_op_that_cannot_run_is_exported_unless_it_is_custom() {
+    let folder = Folder::new();
+    let graph = |op| folder.write("graph.pbtxt", &(input() + &node("y", op, &["x"], &[INT])));
+    let exported = folder.convert(&graph("AsString"), "out.pbtxt", &[]);
+    assert!(fs::read_to_string(&exported).unwrap().contains("DT_STRING"));
+    fails(
+        &mut tenfold(&["convert", &graph("Mystery"), "-o", &exported]),
+        1,
+        &["tf.Mystery", "node y"],
+    );
+}
+
+#[test]
 fn a_long_chain_of_branches_needs_no_recursion() {
     let mut graph = input() + &constant("zero", 0, &[]) + &node("m0", "Identity", &["x"], &[INT]);
     graph += &node("p", "Less", &["x", "zero"], &[INT]);

@@ -5,8 +5,8 @@
 
 use rustc_hash::FxHashMap;
 use tenfold_ir::{
-    Context, DType, Declared, Name, NewOp, Op, OpDef, Position, Result, Shape, Type, Types, Value,
-    Values, bail, ensure, error,
+    Context, DType, Declared, Fallback, Name, NewOp, Op, OpDef, Position, Result, Shape, Type,
+    Types, Value, Values, bail, ensure, error,
 };
 
 use super::graph::{Edge, Graph};
@@ -189,6 +189,15 @@ impl Importer<'_> {
         }
         if ["tf.If", "tf.While", "tf.Case"].contains(&module.name(op)) {
             module.attributes_mut(op).set("is_stateless", false);
+        }
+        // TensorFlow's verifier wants these written out, although a SavedModel strips them.
+        let calls = module.def(op).filter(|def| def.callee.is_some());
+        for def in calls.into_iter().flat_map(|def| def.attributes) {
+            if let (None, Fallback::Default(default)) =
+                (module.attributes(op).get(def.name), def.fallback)
+            {
+                module.attributes_mut(op).set(def.name, default());
+            }
         }
         Ok((op, results))
     }

@@ -33,6 +33,7 @@ pub use diff::{DiffOptions, diff};
 pub use export::{export_graph_def, export_saved_model};
 pub use folder::Folder;
 pub use graph_def::{import_graph_def, is_graph_def};
+pub(crate) use node::is_untyped;
 pub use saved_graph::{SavedGraph, is_meta_graph};
 pub use saved_model::{SAVED_MODEL_FILE, SavedModel, is_saved_model};
 pub use stored::{Selection, StoredModel};

@@ -23,7 +23,7 @@ impl Rules for VariableV2 {
         Ok(Type::tensor(self.shape.clone(), self.dtype.clone()).reference())
     }
 
-    fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+    fn lower(&self, _: &Lowering) -> Result<()> {
         not_replaced()
     }
 }
@@ -42,7 +42,7 @@ macro_rules! writers {
                 Ok(self.variable.ty.reference())
             }
 
-            fn lower<'b>(&self, _: &'b Lowering) -> Result<()> {
+            fn lower(&self, _: &Lowering) -> Result<()> {
                 not_replaced()
             }
         }

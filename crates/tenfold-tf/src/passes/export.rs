@@ -3,9 +3,11 @@
 use tenfold_ir::passes::{
     canonicalize, eliminate_common_subexpressions, eliminate_dead_code, inline_calls,
 };
-use tenfold_ir::{Module, Result};
+use tenfold_ir::{Module, Result, error};
 
 use super::{freeze_variables, infer_shapes, writes_variable};
+use crate::executor::passes::replace_references;
+use crate::formats::is_untyped;
 
 /// Optimises the signatures of one model, with no op that TensorFlow lacks. Variables become
 /// constants, unless any signature writes to one.
@@ -16,6 +18,8 @@ pub fn optimize_for_export<'a>(signatures: impl IntoIterator<Item = &'a mut Modu
     };
     let has_state = modules.iter().any(|module| writes(module));
     for module in &mut modules {
+        reject_custom_ops(module)?;
+        replace_references(module, has_state)?;
         crate::executor::lower(module)?;
         inline_calls(module)?;
         if !has_state {
@@ -27,4 +31,19 @@ pub fn optimize_for_export<'a>(signatures: impl IntoIterator<Item = &'a mut Modu
         eliminate_dead_code(module);
     }
     Ok(())
+}
+
+/// The passes rely on types, and nothing tells those of a custom op.
+fn reject_custom_ops(module: &Module) -> Result<()> {
+    let is_custom = |&op: &tenfold_ir::Op| {
+        module.def(op).is_none()
+            && module.results(op).iter().any(|&value| is_untyped(module.ty(value)))
+    };
+    match module.walk(module.root()).into_iter().find(is_custom) {
+        Some(op) => {
+            Err(error!("{} is not supported: its results have unknown types", module.name(op))
+                .at(module.location(op)))
+        }
+        None => Ok(()),
+    }
 }

@@ -134,7 +134,7 @@ fn verify_exported(module: &Module, function: Function) -> Result<()> {
     for (index, argument) in arguments.iter().enumerate() {
         if let Some(target) = argument.get(BOUND_INPUT) {
             ensure!(
-                bound.insert(target) || may_repeat,
+                bound.insert(target.describe()) || may_repeat,
                 "{} is bound to two arguments",
                 target.describe()
             );

@@ -14,6 +14,7 @@ pub use conversion::{to_executor, to_functional};
 pub use functionalize::functionalize_control_flow;
 pub use prune::prune_graphs;
 pub use references::references_to_resources;
+pub(crate) use references::replace_references;
 pub use shape_inference::infer_graph_shapes;
 use tenfold_ir::passes::Pass;
 use tenfold_ir::{Module, Result};

@@ -34,9 +34,14 @@ const WRITERS: &[(&str, &str)] = &[
 
 /// Leaves no reference type in any graph.
 pub fn references_to_resources(module: &mut Module) -> Result<()> {
+    replace_references(module, false)
+}
+
+/// With `is_shared`, something else writes to the variables, so none becomes a constant.
+pub(crate) fn replace_references(module: &mut Module, is_shared: bool) -> Result<()> {
     for graph in graphs(module) {
         let ops = module.walk(graph);
-        let is_written = ops.iter().any(|&op| twin(module, op).is_some());
+        let is_written = is_shared || ops.iter().any(|&op| twin(module, op).is_some());
         if ops.iter().any(|&op| module.is::<VariableV2>(op)) {
             Converter { module, is_written, held: FxHashMap::default() }.graph(graph)?;
         }

@@ -9,7 +9,7 @@ from tools.errors import exit_with
 
 
 def main() -> int:
-    command = [environments.python("tf"), "-m", "tools.state.compare", *sys.argv[1:]]
+    command = [str(environments.python("tf")), "-m", "tools.state.compare", *sys.argv[1:]]
     path = os.pathsep.join(filter(None, [str(cache.REPOSITORY), os.environ.get("PYTHONPATH")]))
     # TensorFlow would log each case that it refuses.
     variables = {**environments.variables(), "PYTHONPATH": path, "TF_CPP_MIN_LOG_LEVEL": "3"}

@@ -1,7 +1,7 @@
 """A model with state, and a series of calls that Tenfold must answer as TensorFlow does."""
 
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ INPUTS = [tf.TensorSpec([None, 3], name="x"), tf.TensorSpec([], tf.int32, name="
 @dataclass
 class Case:
     name: str
-    signatures: dict[str, Callable[[Any, Any], Any]]
+    signatures: Mapping[str, Callable[[Any, Any], Any]]
     variables: list[Any] = field(default_factory=list)
     counts: tuple[int, ...] = (2, 0, 3)
     constants: list[Any] = field(default_factory=list)
@@ -67,7 +67,16 @@ def check(program: str, case: Case, folder: Path) -> None:
         for name, function in functions.items():
             x = random.uniform(-1, 1, (4 - step % 2, 3)).astype(np.float32)
             np.savez(inputs, x=x, n=np.int32(count))
-            flags = ["--signature", name, "--inputs", inputs, "--output", outputs, "--threads", "1"]
+            flags: list[str | Path] = [
+                "--signature",
+                name,
+                "--inputs",
+                inputs,
+                "--output",
+                outputs,
+                "--threads",
+                "1",
+            ]
             flags += ["--load-variables", state, "--save-variables", state]
             done = tenfold(program, "run", folder / "model", *flags)
             before = [variable.numpy() for variable in case.variables]

@@ -21,7 +21,8 @@ OPTIMIZERS = """GradientDescent ProximalGradientDescent Momentum KerasMomentum A
 
 def optimizers() -> Case:
     """Each with its flag on and off, on variables of its own."""
-    random, variables, steps = np.random.default_rng(0), [], []
+    random, steps = np.random.default_rng(0), []
+    variables: list[Any] = []
     for name in OPTIMIZERS:
         definition = op_def_registry.get(f"ResourceApply{name}")
         flags = [a.name for a in definition.attr if a.type == "bool" and a.name != "use_locking"]

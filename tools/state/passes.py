@@ -82,7 +82,14 @@ class Bench:
 
     def run(self, text: str) -> Arrays:
         inputs, outputs, state = (self.folder / f"{name}.npz" for name in ["in", "out", "state"])
-        flags = ["--inputs", inputs, "--output", outputs, "--save-variables", state]
+        flags: list[str | Path] = [
+            "--inputs",
+            inputs,
+            "--output",
+            outputs,
+            "--save-variables",
+            state,
+        ]
         done = tenfold(self.program, "run", self.file(text), "--threads", "1", *flags)
         if done.returncode != 0:
             raise MismatchError(done.stderr)

@@ -2,6 +2,7 @@
 
 pub mod executor;
 pub mod formats;
+pub mod host;
 pub mod ops;
 pub mod passes;
 mod rules;

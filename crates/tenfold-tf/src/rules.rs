@@ -120,6 +120,8 @@ pub(crate) struct DialectRules {
     /// Gives the results and the FLOPs.
     pub lower: fn(&OpView, &Lowering) -> Result<(Values, u64)>,
     pub decompose: fn(&OpView, &Builder) -> Result<Option<Values>>,
+    /// For a host op, how it runs.
+    pub host: Option<crate::host::Kernel>,
 }
 
 /// The table entry for `T`.
@@ -130,7 +132,12 @@ pub(crate) const fn definition<T: Rules>() -> OpDef {
         verify_in_module: verify_references,
         callee: T::CALLEE,
         dialect_rules: &const {
-            DialectRules { lowers: T::LOWERS, lower: lower::<T>, decompose: decompose::<T> }
+            DialectRules {
+                lowers: T::LOWERS,
+                lower: lower::<T>,
+                decompose: decompose::<T>,
+                host: None,
+            }
         },
         ..OpDef::of::<T>()
     }

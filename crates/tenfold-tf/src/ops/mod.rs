@@ -47,6 +47,7 @@ families![
     reshaping,
     resize,
     scatter,
+    searching,
     selection,
     shapes,
     slicing,
@@ -64,13 +65,14 @@ pub use window::{DataFormat, Padding};
 mod prelude {
     pub(super) use tenfold_hlo::{Build, Expr};
     pub(super) use tenfold_ir::{
-        Builder, DType, Dim, Dims, Elements, List, Name, Operand, Result, Shape, Symbol, Type,
-        Value, Values, bail, ensure, error, family,
+        Builder, DType, Dim, Dims, Elements, List, Name, Operand, Result, Shape, Symbol, Tensor,
+        Type, Value, Values, bail, ensure, error, family,
     };
 
     pub(super) use super::derived;
     pub(super) use super::formulas::{Formulas, exprs};
     pub(super) use super::operands::{OperandRules, ResultRules, resolve_axis, to_size};
+    pub(super) use crate::host::{Contents, Host, HostRules, host_op};
     pub(super) use crate::rules::{Rules, op};
     pub(super) use crate::specialize::Lowering;
 }

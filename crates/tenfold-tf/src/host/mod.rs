@@ -1,0 +1,155 @@
+//! Host ops: those that are not compiled, because they compute on strings, keep state, or give
+//! results whose shapes depend on data. They run between compiled clusters.
+
+mod resources;
+
+use std::any::Any;
+use std::sync::OnceLock;
+
+pub use resources::Resources;
+use tenfold_hlo::Build;
+use tenfold_ir::{
+    DType, Elements, OpDef, OpKind, OpView, Operand, Result, Signature, Tensor, Type, Types,
+    Values, bail, ensure, error,
+};
+use tenfold_tensor::Element;
+
+use crate::rules::{DialectRules, Each};
+use crate::specialize::Lowering;
+
+/// Declares a `tf` op in the syntax of [`tenfold_ir::declare_op!`]. It must have [`HostRules`].
+macro_rules! host_op {
+    ($(#[doc = $doc:literal])* $kind:ident $name:literal $view:ident $($signature:tt)+) => {
+        tenfold_ir::declare_op! {
+            [$crate::host::definition::<$view>()]
+            $(#[doc = $doc])* $kind $name $view $($signature)+
+        }
+    };
+}
+pub(crate) use host_op;
+
+/// What a host op means. Messages leave out the op's name and read on from it: "needs rank 2".
+pub(crate) trait HostRules: Signature {
+    /// Rejects what TensorFlow rejects, as far as the operands are known. It runs on load, and
+    /// again before each [`HostRules::run`], when all is known.
+    fn verify(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The result types of a verified op. Any size or rank of an operand may be unknown.
+    fn infer(&self) -> Result<impl Each<Type>>;
+
+    /// Computes the results of a verified op. Each operand has its [`Contents`], which may be
+    /// empty, and `self.declared` holds the result types that the graph has on record.
+    fn run(&self, host: &Host) -> Result<impl Each<Tensor>>;
+}
+
+impl Each<Tensor> for Tensor {
+    fn each(self) -> Result<impl IntoIterator<Item = Tensor>> {
+        Ok([self])
+    }
+}
+
+/// What a running op can reach beyond its operands.
+pub(crate) struct Host<'a> {
+    pub resources: &'a Resources,
+    memo: &'a Memo,
+}
+
+/// What one node keeps from run to run.
+pub(crate) type Memo = OnceLock<Box<dyn Any + Send + Sync>>;
+
+impl<'a> Host<'a> {
+    pub fn new(resources: &'a Resources, memo: &'a Memo) -> Host<'a> {
+        Host { resources, memo }
+    }
+
+    /// What `make` gave when this node first ran, such as a compiled pattern. A node has one.
+    pub fn memo<T: Any + Send + Sync>(&self, make: impl FnOnce() -> Result<T>) -> Result<&'a T> {
+        if self.memo.get().is_none() {
+            let _ = self.memo.set(Box::new(make()?));
+        }
+        let kept = self.memo.get().and_then(|kept| kept.downcast_ref());
+        kept.ok_or_else(|| error!("keeps values of two types"))
+    }
+}
+
+/// The data of a running op's operand. A handle to a resource holds its name, as a string.
+pub(crate) trait Contents {
+    fn data(&self) -> Result<&Tensor>;
+
+    fn strings(&self) -> Result<&[Vec<u8>]> {
+        Ok(self.data()?.as_strings()?)
+    }
+
+    fn slice<T: Element>(&self) -> Result<&[T]> {
+        Ok(self.data()?.as_slice()?)
+    }
+
+    /// The elements of any integer type.
+    fn i64s(&self) -> Result<Vec<i64>> {
+        match self.data()?.dtype() {
+            DType::I64 => Ok(self.slice()?.to_vec()),
+            DType::I32 => Ok(self.slice::<i32>()?.iter().map(|&value| value.into()).collect()),
+            _ => Ok(self.data()?.to_i64s()?),
+        }
+    }
+}
+
+impl Contents for Operand {
+    fn data(&self) -> Result<&Tensor> {
+        self.constant.as_ref().map(Elements::stored).ok_or_else(|| error!("needs a tensor"))
+    }
+}
+
+/// Verifies an op on its operands' contents, and runs it.
+pub(crate) type Kernel = fn(&OpView, &Host) -> Result<Vec<Tensor>>;
+
+/// The table entry for `T`.
+pub(crate) const fn definition<T: HostRules>() -> OpDef {
+    OpDef {
+        infer: infer::<T>,
+        dialect_rules: &const {
+            DialectRules {
+                lowers: true,
+                lower: fold,
+                decompose: |_, _| Ok(None),
+                host: Some(run::<T>),
+            }
+        },
+        ..OpDef::of::<T>()
+    }
+}
+
+fn infer<T: HostRules>(op: &OpView) -> Result<Types> {
+    let op = T::from_view(op)?;
+    op.verify()?;
+    Ok(op.infer()?.each()?.into_iter().collect())
+}
+
+fn run<T: HostRules>(op: &OpView, host: &Host) -> Result<Vec<Tensor>> {
+    let op = T::from_view(op)?;
+    op.verify()?;
+    Ok(op.run(host)?.each()?.into_iter().collect())
+}
+
+/// A pure host op lowers to constants if its operands are constant, and otherwise not at all.
+fn fold(op: &OpView, b: &Lowering) -> Result<(Values, u64)> {
+    let kernel = op.def.rules::<DialectRules>().and_then(|rules| rules.host);
+    let Some(kernel) = kernel.filter(|_| op.def.kind == OpKind::Pure) else {
+        bail!("runs on the host, and has no form in StableHLO")
+    };
+    let mut op = op.clone();
+    for operand in &mut op.operands {
+        let contents = operand.constant.as_ref().filter(|_| operand.ty.dtype().is_some());
+        let contents =
+            contents.ok_or_else(|| error!("runs on the host, and has no form in StableHLO"))?;
+        operand.constant = Some(contents.tensor()?.into());
+    }
+    let mut values = Values::new();
+    for result in kernel(&op, &Host::new(&Resources::default(), &Memo::new()))? {
+        ensure!(result.dtype() != DType::String, "gives strings, which StableHLO does not have");
+        values.push(b.tensor(result).finish()?);
+    }
+    Ok((values, 0))
+}

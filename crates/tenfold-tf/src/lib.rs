@@ -1,5 +1,6 @@
 //! The tf dialect, TensorFlow's file formats and their passes.
 
+pub mod cluster;
 pub mod executor;
 pub mod formats;
 pub mod host;

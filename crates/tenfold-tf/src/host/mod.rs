@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 pub use resources::Resources;
 use tenfold_hlo::Build;
 use tenfold_ir::{
-    DType, Elements, OpDef, OpKind, OpView, Operand, Result, Signature, Tensor, Type, Types,
-    Values, bail, ensure, error,
+    DType, Elements, Module, Op, OpDef, OpKind, OpView, Operand, Result, Signature, Tensor, Type,
+    Types, Values, bail, ensure, error,
 };
 use tenfold_tensor::Element;
 
@@ -100,6 +100,12 @@ impl Contents for Operand {
     fn data(&self) -> Result<&Tensor> {
         self.constant.as_ref().map(Elements::stored).ok_or_else(|| error!("needs a tensor"))
     }
+}
+
+/// Whether `op` itself is left out of every cluster, whatever the functions that it calls hold.
+pub fn runs_on_host(module: &Module, op: Op) -> bool {
+    let rules = module.def(op).and_then(OpDef::rules::<DialectRules>);
+    rules.is_some_and(|rules| rules.host.is_some())
 }
 
 /// Verifies an op on its operands' contents, and runs it.

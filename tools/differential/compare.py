@@ -1,11 +1,14 @@
 """Runs the comparison. It needs TensorFlow; `python3 -m tools.differential` provides that."""
 
 import argparse
+import base64
+import json
 import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +17,7 @@ from tools import tenfold
 from tools.differential import fixtures
 from tools.differential.case import Case, draw_all
 from tools.differential.draw import GENERATORS
-from tools.differential.graph import Array
+from tools.differential.graph import Array, to_array
 from tools.errors import ToolError, exit_with
 from tools.tenfold import Tenfold
 
@@ -28,16 +31,42 @@ def run(program: Tenfold, backend: str, cases: Sequence[Case]) -> dict[str, Arra
     with tempfile.TemporaryDirectory() as folder:
         model, inputs, outputs = (Path(folder) / name for name in ("g.pb", "in.npz", "out.npz"))
         model.write_bytes(graph.SerializeToString())
-        np.savez(inputs, allow_pickle=False, **feeds)
+        # An .npz file loses trailing NULs, and JSON the shape of an empty array.
+        strings = {name: v for name, v in feeds.items() if v.dtype == object and v.size}
+        arrays = {name: v for name, v in feeds.items() if name not in strings}
+        arrays = {name: v.astype("S1") if v.dtype == object else v for name, v in arrays.items()}
+        np.savez(inputs, allow_pickle=False, **arrays)
         command: list[str | Path] = [program.program, "run", model, "--backend", backend]
-        command += ["--inputs", inputs, "--output", outputs]
+        command += ["--inputs", inputs]
+        if strings:
+            listed = {name: value.tolist() for name, value in strings.items()}
+            inputs.with_suffix(".json").write_text(json.dumps(listed, default=_to_json))
+            command += ["--inputs", inputs.with_suffix(".json")]
         command += [f"--fetch={name}" for case in cases for name in case.fetches]
-        ended = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+        ended = _run([*command, "--output", outputs])
         if ended.returncode == 1:
             return ended.stderr.strip()
         if ended.returncode != 0:
             raise ToolError(f"tenfold ended with status {ended.returncode}: {ended.stderr.strip()}")
-        return dict(np.load(outputs))
+        found = dict(np.load(outputs))
+        if names := [name for name, value in found.items() if value.dtype.kind == "S"]:
+            _run([*command, "--output", outputs.with_suffix(".json")])
+            exact = json.loads(outputs.with_suffix(".json").read_text(), object_hook=_from_json)
+            for name in names:
+                found[name] = to_array(exact[name], object).reshape(found[name].shape)
+        return found
+
+
+def _run(command: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, errors="replace", check=False, timeout=120)
+
+
+def _to_json(string: bytes) -> dict[str, str]:
+    return {"b64": base64.b64encode(string).decode()}
+
+
+def _from_json(entries: dict[str, Any]) -> Any:
+    return base64.b64decode(entries["b64"]) if entries.keys() == {"b64"} else entries
 
 
 def faults(program: Tenfold, backend: str, cases: Sequence[Case]) -> Iterator[tuple[Case, str]]:

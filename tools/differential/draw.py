@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework import kernels, op_def_registry
 
-from tools.differential.graph import Array, Edge, Graph
+from tools.differential.graph import Array, Edge, Graph, to_array
 
 T = TypeVar("T")
 
@@ -19,6 +19,25 @@ INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 TYPES = [*FLOATS, *INTEGERS, "bool", "complex64", "complex128"]
 
 _EDGES = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-3, 30.0, -30.0, 1e3]
+
+_WORDS = [
+    "",
+    " ",
+    "a",
+    "b",
+    "ab",
+    "The",
+    "cat",
+    "ÉTÉ",
+    "naïve",
+    "日本語",
+    "😀",
+    "7",
+    "-1.5",
+    ",",
+    "\n",
+]
+_ODD_BYTES = [b"\0", b"\xff", b"\x80", b"\xe2\x82", b"\xed\xa0\x80", b"\xc0\xaf", b"\t"]
 
 
 class Draw(Graph):
@@ -108,6 +127,18 @@ class Draw(Graph):
         numbers = [self._number(kind, edges) for _ in range(math.prod(shape))]
         return np.array(numbers, dtype).reshape(shape)
 
+    def string(self, edges: bool = False) -> bytes:
+        """A few words, mixed with NULs and broken UTF-8 if `edges` is set."""
+        parts = [
+            self.pick(*_ODD_BYTES) if edges and self.rarely() else self.pick(*_WORDS).encode()
+            for _ in range(self.between(0, 5))
+        ]
+        return b"".join(parts)
+
+    def strings(self, value: Any) -> Edge:
+        """An operand that holds this string, or these nested lists of them."""
+        return self.operand(to_array(value, object))
+
     def operand(self, value: Array) -> Edge:
         """An input whose shape is more or less known, or sometimes a constant."""
         if self.random.random() < 0.15:
@@ -134,6 +165,8 @@ class Draw(Graph):
 
     def _number(self, kind: Any, edges: bool) -> Any:
         extreme = edges and self.random.random() < 0.25
+        if kind == tf.string:
+            return self.string(edges)
         if kind.is_bool:
             return self.flag()
         if kind.is_complex:
@@ -164,7 +197,8 @@ def cases(names: str) -> Callable[[Generator], Generator]:
 @functools.cache
 def _kernel_types(op: str, attribute: str) -> list[str]:
     found: set[int] = set()
-    everything = [tf.as_dtype(name).as_datatype_enum for name in TYPES]
+    names = [*TYPES, "string"]
+    everything = [tf.as_dtype(name).as_datatype_enum for name in names]
     for kernel in kernels.get_registered_kernels_for_op(op).kernel:
         if kernel.device_type == "CPU" and not kernel.label:
             limits = {limit.name: limit.allowed_values.list.type for limit in kernel.constraint}
@@ -172,4 +206,4 @@ def _kernel_types(op: str, attribute: str) -> list[str]:
     for declared in op_def_registry.get(op).attr:
         if declared.name == attribute and declared.allowed_values.list.type:
             found.intersection_update(declared.allowed_values.list.type)
-    return [name for name, code in zip(TYPES, everything, strict=True) if code in found]
+    return [name for name, code in zip(names, everything, strict=True) if code in found]

@@ -49,6 +49,7 @@ class Graph:
         # An .npz file cannot hold bfloat16.
         if value.dtype == tf.bfloat16.as_numpy_dtype:
             return self.op("Cast", self.feed(value.astype("float32"), shape), DstT=tf.bfloat16)[0]
+        value = to_array(value)
         node = self._node("Placeholder")
         node.attr["dtype"].type = tf.as_dtype(value.dtype).as_datatype_enum
         node.attr["shape"].shape.CopyFrom(tf.TensorShape(shape).as_proto())
@@ -57,7 +58,7 @@ class Graph:
         return Edge(node.name, value)
 
     def constant(self, value: Any, dtype: Any = None) -> Edge:
-        array = np.asarray(value, dtype)
+        array = to_array(value, dtype)
         node = self._node("Const")
         fill_constant(node, array)
         self.steps.append(f"{node.name} = constant {describe(array)}")
@@ -69,7 +70,7 @@ class Graph:
         operands: list[Any] = []
         for port, given in zip(signature.input_arg, inputs, strict=True):
             edges = given if isinstance(given, list) else [given]
-            operands.extend(tf.constant(edge.value) for edge in edges)
+            operands.extend(_tensor(edge.value) for edge in edges)
             _connect(node, port, edges)
         self.types.update(operand.dtype.name for operand in operands)
         kinds = {attribute.name: attribute.type for attribute in signature.attr}
@@ -93,7 +94,7 @@ class Graph:
         node.attr["f"].func.name = function.function_def.signature.name
         node.attr["Tout"].list.type.extend(out.dtype.as_datatype_enum for out in function.outputs)
         self.steps.append(f"{node.name} = {body.__name__}({', '.join(node.input)})")
-        return self._run(node, lambda: function(*(tf.constant(edge.value) for edge in inputs)))
+        return self._run(node, lambda: function(*(_tensor(edge.value) for edge in inputs)))
 
     def fetch(self, edge: Edge) -> Edge:
         """Ends the graph with a node of its own, in a type that an .npz file can hold."""
@@ -111,11 +112,26 @@ class Graph:
             raise RejectedError(str(error), node.name) from error
         self.types.update(result.dtype.name for result in results)
         names = [node.name, *(f"{node.name}:{index}" for index in range(1, len(results)))]
-        return [Edge(n, np.asarray(r.numpy())) for n, r in zip(names, results, strict=True)]
+        return [Edge(n, to_array(r.numpy())) for n, r in zip(names, results, strict=True)]
+
+
+def to_array(value: Any, dtype: Any = None) -> Array:
+    """Strings become objects of type `bytes`, since an `S` array loses trailing NULs."""
+    array = np.asarray(value, dtype)
+    if array.dtype.kind not in "OSU":
+        return array
+    items = np.asarray(value, object).ravel()
+    encoded = [item.encode() if isinstance(item, str) else bytes(item) for item in items]
+    return np.array(encoded, object).reshape(array.shape)
+
+
+def _tensor(value: Array) -> Any:
+    return tf.constant(value, tf.string if value.dtype == object else None)
 
 
 def fill_constant(node: Any, value: Array) -> None:
-    node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value))
+    dtype = tf.string if value.dtype == object else None
+    node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, dtype))
     node.attr["dtype"].type = node.attr["value"].tensor.dtype
 
 

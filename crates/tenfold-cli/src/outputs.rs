@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use tenfold::Outputs;
 use tenfold::internal::inner;
 use tenfold_ir::{DType, Scalar, Tensor};
@@ -98,7 +99,10 @@ fn write_nested(tensor: &Tensor, axis: usize, outer: usize, out: &mut dyn Write)
 
 fn json_element(tensor: &Tensor, position: usize) -> String {
     if let Ok(strings) = tensor.as_strings() {
-        return serde_json::Value::from(String::from_utf8_lossy(&strings[position])).to_string();
+        return match str::from_utf8(&strings[position]) {
+            Ok(text) => serde_json::Value::from(text).to_string(),
+            Err(_) => format!("{{\"b64\": \"{}\"}}", BASE64_STANDARD.encode(&strings[position])),
+        };
     }
     let float = |value: f64| match value {
         f64::INFINITY => "\"Infinity\"".into(),

@@ -54,6 +54,11 @@ impl<'a> Cells<'a> {
         Ok(())
     }
 
+    /// Adds an element of a string input.
+    pub fn push_bytes(&mut self, bytes: Vec<u8>) {
+        self.strings.push(bytes);
+    }
+
     pub fn refuse(&self, found: &str, place: &str) -> tenfold_ir::Error {
         let Target { name, dtype, .. } = self.target;
         error!("the input '{name}' needs {dtype} values, but found {found} at {place}")

@@ -1,5 +1,6 @@
 //! Inputs as nested JSON arrays, alone or in an object that names them.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use tenfold_ir::{DType, Result, Tensor, bail, ensure, error};
 
@@ -28,12 +29,21 @@ pub(super) fn split(
             break;
         }
     }
+    let is_record = |value: &Value| value.is_object() && base64_text(value).is_none();
     let named = match value {
+        bytes if base64_text(&bytes).is_some() && !is_input("b64") => {
+            return Ok(vec![(None, bytes)]);
+        }
         Value::Object(named) => named,
-        Value::Array(rows) if rows.first().is_some_and(Value::is_object) => columns(rows)?,
+        Value::Array(rows) if rows.first().is_some_and(is_record) => columns(rows)?,
         unnamed => return Ok(vec![(None, unnamed)]),
     };
     Ok(named.into_iter().map(|(name, value)| (Some(name), value)).collect())
+}
+
+/// The text in `{"b64": "..."}`, which is how TensorFlow Serving writes bytes.
+fn base64_text(value: &Value) -> Option<&str> {
+    value.as_object().filter(|object| object.len() == 1)?.get("b64")?.as_str()
 }
 
 /// Turns an object for each example into a batch for each name.
@@ -93,7 +103,13 @@ fn collect(
         (Value::Number(_) | Value::Bool(_), []) if dtype != DType::String => {
             cells.push(&value.to_string(), || place(path))
         }
-        _ => Err(cells.refuse(&describe(value), &place(path))),
+        _ => match base64_text(value).filter(|_| dtype == DType::String) {
+            Some(text) => BASE64_STANDARD
+                .decode(text)
+                .map(|bytes| cells.push_bytes(bytes))
+                .map_err(|cause| error!("the base64 at {} is malformed: {cause}", place(path))),
+            None => Err(cells.refuse(&describe(value), &place(path))),
+        },
     }
 }
 

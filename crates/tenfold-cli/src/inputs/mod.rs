@@ -25,7 +25,8 @@ use crate::numpy::{npy, npz};
 #[derive(clap::Args)]
 pub struct InputFlags {
     /// One input, from a .npy, JSON, CSV, PNG or JPEG file, or from standard input with `-`.
-    /// The name may be left out if there is only one input
+    /// A string input takes the bytes of an image or of any other file. The name may be left out
+    /// if there is only one input
     #[arg(long, value_name = "NAME=FILE")]
     input: Vec<String>,
 
@@ -50,6 +51,8 @@ enum Contents {
     Image(Buffer),
     Json(serde_json::Value),
     Table(csv::Table),
+    /// A file that a string input takes whole, with what it is to any other input.
+    Whole(Buffer, tenfold_ir::Result<Box<Contents>>),
 }
 
 /// A file that is read, but not yet fitted to an input.
@@ -141,6 +144,11 @@ impl InputFlags {
             Contents::Image(bytes) => image::read(&bytes, &target, &self.image),
             Contents::Json(value) => json::read(&value, &target),
             Contents::Table(table) => table.read(&target),
+            Contents::Whole(bytes, _) if dtype == DType::String => {
+                let dims = vec![1; target.shape.rank().unwrap_or(0)];
+                Ok(Tensor::from_strings(&dims, vec![bytes.to_vec()])?)
+            }
+            Contents::Whole(_, parsed) => self.fit(*parsed?, spec),
         }
     }
 }
@@ -152,7 +160,10 @@ fn split(
 ) -> tenfold_ir::Result<Vec<(Option<String>, Contents)>> {
     let is_input = |name: &str| signature.input(name).is_ok();
     let has_one = signature.inputs().len() == 1;
+    let takes_bytes =
+        only_input(signature).is_ok_and(|only| only.dtype() == Some(tenfold::DType::STRING));
     Ok(match contents {
+        Contents::Whole(_, parsed) if !takes_bytes => split(*parsed?, signature)?,
         // NumPy gives this name to an array that is saved without one.
         Contents::Archive(arrays)
             if has_one && matches!(&arrays[..], [(name, _)] if name == "arr_0") =>
@@ -215,7 +226,19 @@ fn read_file(path: &Path) -> tenfold_ir::Result<Given> {
     };
     let bytes = read().map_err(|cause| error!("cannot read the input: {cause}")).at(&location)?;
     let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let contents = parse(Buffer::new(bytes), &suffix).at(&location)?;
+    let bytes = Buffer::new(bytes);
+    let parsed = parse(bytes.clone(), &suffix);
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    let holds_values = match parsed {
+        Ok(Contents::Array(_) | Contents::Archive(_) | Contents::Json(_)) => true,
+        Ok(Contents::Image(_)) => false,
+        _ if suffix.is_empty() => !bytes.iter().any(is_control) && str::from_utf8(&bytes).is_ok(),
+        _ => ["npy", "npz", "json", "csv", "tsv"].contains(&suffix.as_str()),
+    };
+    let contents = match holds_values {
+        true => parsed.at(&location)?,
+        false => Contents::Whole(bytes, parsed.map(Box::new)),
+    };
     Ok(Given { name: None, contents, location })
 }
 

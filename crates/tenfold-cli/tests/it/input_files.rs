@@ -165,3 +165,17 @@ fn a_photo_is_turned_upright() {
     let black_above_white = [[[[[0.0]; 8]; 8], [[[255.0]; 8]; 8]].concat()];
     assert_eq!(photo, json!(black_above_white));
 }
+
+#[test]
+fn a_string_input_takes_any_bytes() {
+    let bytes = json!([{ "b64": "/wA=" }, "a\0"]);
+    assert_eq!(read_named("strings", &bytes.to_string()), bytes);
+    assert_eq!(read("strings", *b"\xff\0"), json!({ "b64": "/wA=" }));
+    fails(&mut echo("strings", r#"[{"b64": "?"}]"#), 1, &["base64 at [0] is malformed"]);
+    let folder = tempfile::tempdir().unwrap();
+    let review = folder.path().join("review.txt");
+    std::fs::write(&review, "good, but\nlong").unwrap();
+    let graph = format!("{FIXTURES}/placeholders.pb");
+    let read = outputs(tenfold(&["run", &graph, "--fetch", "strings", "--input"]).arg(review));
+    assert_eq!(read["strings"], json!("good, but\nlong"));
+}

@@ -75,7 +75,10 @@ impl Case {
         self.fetches.iter().find_map(|fetch| {
             let (found, expected) = (inner(outputs.get(fetch).unwrap()), self.value(fetch));
             let agrees = Type::of(found) == Type::of(&expected)
-                && found.scalars().zip(expected.scalars()).all(|(a, b)| self.is_close(a, b));
+                && match expected.as_strings() {
+                    Ok(_) => *found == expected,
+                    _ => found.scalars().zip(expected.scalars()).all(|(a, b)| self.is_close(a, b)),
+                };
             (!agrees).then(|| format!("expected {expected}, but got {found}"))
         })
     }

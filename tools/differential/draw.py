@@ -51,6 +51,13 @@ class Draw(Graph):
         """Adds the op under test."""
         return self.op(self.name, *inputs, **attributes)
 
+    def run_as(self, successor: str, *inputs: Edge | list[Edge], **attributes: Any) -> list[Edge]:
+        """Adds the op under test, which TensorFlow no longer runs, with its successor's results."""
+        try:
+            return self.op(successor, *inputs, **attributes)
+        finally:
+            self.definition.node[-1].op = self.name
+
     def run_in_any_layout(self, *inputs: Edge, at: int = 0, **attributes: Any) -> list[Edge]:
         """Adds the op under test, whose operand `at` and first result have their channels last.
 

@@ -1,5 +1,7 @@
-"""The generators of cases. Importing a module registers its own."""
+"""The generators of cases. Importing a module registers its own, and all are imported here."""
 
-from tools.differential.cases import arithmetic, control_flow, corners, indexing, layout, networks
+import importlib
+import pkgutil
 
-__all__ = ["arithmetic", "control_flow", "corners", "indexing", "layout", "networks"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,5 +1,6 @@
 //! Functions of two elements, whose operands broadcast as NumPy's do.
 
+use tenfold_hlo::chlo;
 use tenfold_ir::{NewOp, Tensor};
 
 use super::operands::{common_shape, first};
@@ -65,6 +66,12 @@ binary_ops! {
     "tf.Xlogy" Xlogy(x, y: Inexact) -> z = |_, x, y| x.eq(0).select(0, x * y.log());
     /// `x * log(1 + y)`, or 0 where `x` is 0.
     "tf.Xlog1py" Xlog1py(x, y: Inexact) -> z = |_, x, y| x.eq(0).select(0, x * y.log1p());
+    /// Hurwitz's zeta function: the sum of `(q + k)^-x` for all `k` from 0.
+    "tf.Zeta" Zeta(x, q: Float) -> z = |_, x, q| x.binary::<chlo::Zeta>(q);
+    /// The derivative of order `a` of `tf.Digamma`.
+    "tf.Polygamma" Polygamma(a, x: Float) -> z = |_, a, x| a.binary::<chlo::Polygamma>(x);
+    /// The float next to `x1` in the direction of `x2`.
+    "tf.NextAfter" NextAfter(x1, x2: Float) -> output = |_, x, y| x.binary::<chlo::NextAfter>(y);
 
     /// `x / y`; integers round towards zero.
     "tf.Div" Div(x, y: Number) -> z = |b, x, y| x / divisor(b, y), simplify by_reciprocal;

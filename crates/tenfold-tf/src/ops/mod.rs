@@ -7,6 +7,7 @@
 mod catalog;
 pub(crate) mod derived;
 mod formulas;
+mod numbers;
 mod offset;
 mod operands;
 mod unrolling;
@@ -24,12 +25,17 @@ macro_rules! families {
 families![
     activations,
     binary,
+    binning,
     blocks,
     casts,
     control_flow,
     convolution,
     creation,
+    diagonals,
+    distinct,
     einsum,
+    fake_quantization,
+    fourier,
     gather,
     graph,
     joining,
@@ -39,7 +45,9 @@ families![
     normalization,
     optimizers,
     padding,
+    partitions,
     pooling,
+    ranking,
     reduction,
     references,
     regions,
@@ -48,14 +56,17 @@ families![
     resize,
     scatter,
     searching,
+    segments,
     selection,
     shapes,
     slicing,
     stacks,
     tensor_arrays,
     unary,
+    updates,
     variable_updates,
     variables,
+    vectors,
     xla,
 ];
 

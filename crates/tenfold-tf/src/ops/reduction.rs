@@ -9,7 +9,7 @@ use super::operands::{elements, resolve_distinct_axes};
 use super::prelude::*;
 
 family![
-    Sum, Prod, Mean, Max, Min, All, Any, EuclideanNorm, L2Loss, ArgMax, ArgMin, Cumsum, Cumprod,
+    Sum, Prod, Mean, Max, Min, All, Any, EuclideanNorm, L2Loss, ArgMax, ArgMin, Cumsum, Cumprod, CumulativeLogsumexp,
     TopKV2,
 ];
 
@@ -151,11 +151,11 @@ fn verify_search(input: &Operand, dimension: &Operand, output_type: DType) -> Re
 }
 
 macro_rules! scans {
-    ($($(#[doc = $doc:literal])* $name:literal $view:ident = $neutral:literal, $combine:expr;)*) => {$(
+    ($($(#[doc = $doc:literal])* $name:literal $view:ident($constraint:ident) = $neutral:expr, $combine:expr;)*) => {$(
         op! {
             $(#[doc = $doc])*
             /// `exclusive` leaves each element itself out, and `reverse` starts from the end.
-            Pure $name $view(x: Number, axis: Index)
+            Pure $name $view(x: $constraint, axis: Index)
                 { exclusive: bool = false, reverse: bool = false } -> out
         }
 
@@ -186,15 +186,22 @@ macro_rules! scans {
 
 scans! {
     /// The running sum along an axis.
-    "tf.Cumsum" Cumsum = 0, |x, y| x + y;
+    "tf.Cumsum" Cumsum(Number) = 0.0, |x, y| x + y;
     /// The running product along an axis.
-    "tf.Cumprod" Cumprod = 1, |x, y| x * y;
+    "tf.Cumprod" Cumprod(Number) = 1.0, |x, y| x * y;
+    /// The logarithm of the running sum of exponentials along an axis.
+    "tf.CumulativeLogsumexp" CumulativeLogsumexp(Float) = f64::NEG_INFINITY, log_add_exp;
+}
+
+fn log_add_exp<'b>(x: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
+    let (low, high) = (x.minimum(y), x.maximum(y));
+    high.eq(f64::NEG_INFINITY).select(high, high + (low - high).exp().log1p())
 }
 
 struct Scan {
     axis: usize,
     reverse: bool,
-    neutral: i32,
+    neutral: f64,
 }
 
 impl Scan {

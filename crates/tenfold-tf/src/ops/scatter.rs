@@ -10,6 +10,7 @@ use super::prelude::*;
 family![
     TensorScatterUpdate, TensorScatterAdd, TensorScatterSub, TensorScatterMax, TensorScatterMin,
     ScatterNd, UnsortedSegmentSum, UnsortedSegmentProd, UnsortedSegmentMax, UnsortedSegmentMin,
+    ScatterNdNonAliasingAdd,
 ];
 
 type Combine<'b> = fn(Expr<'b>, Expr<'b>) -> Expr<'b>;
@@ -51,6 +52,8 @@ scatters! {
     "tf.TensorScatterMax" TensorScatterMax = Expr::maximum;
     /// `tensor`, lowered to `updates` at `indices`.
     "tf.TensorScatterMin" TensorScatterMin = Expr::minimum;
+    /// An older name of `tf.TensorScatterAdd`.
+    "tf.ScatterNdNonAliasingAdd" ScatterNdNonAliasingAdd = |old, new| old + new;
 }
 
 op! {
@@ -84,7 +87,7 @@ fn verify_updates(tensor: &Shape, indices: &Operand, updates: &Operand) -> Resul
 }
 
 /// Positions out of range are skipped.
-fn scatter<'b>(x: Expr<'b>, positions: Expr<'b>, updates: Expr<'b>, combine: Combine<'b>) -> Expr<'b> {
+pub(super) fn scatter<'b>(x: Expr<'b>, positions: Expr<'b>, updates: Expr<'b>, combine: Combine<'b>) -> Expr<'b> {
     let (outer_rank, depth) = (positions.rank().saturating_sub(1), positions.dim(-1));
     let dimensions = ScatterDimensions {
         update_window_dims: (outer_rank..updates.rank()).collect(),

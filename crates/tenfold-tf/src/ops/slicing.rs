@@ -4,7 +4,10 @@ use super::offset::Offset;
 use super::operands::depends_on_data;
 use super::prelude::*;
 
-family![Slice, StridedSlice, XlaDynamicSlice, XlaDynamicUpdateSlice];
+mod update;
+pub use update::TensorStridedSliceUpdate;
+
+family![TensorStridedSliceUpdate, Slice, StridedSlice, XlaDynamicSlice, XlaDynamicUpdateSlice];
 
 op! {
     /// The box of `size` at `begin`; a size of -1 reaches to the end of its axis.
@@ -199,6 +202,14 @@ impl Rules for StridedSlice {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        let (cuts, sizes) = self.cuts(b)?;
+        Ok(cut(b.expr(&self.input), &cuts).reshape(sizes))
+    }
+}
+
+impl StridedSlice {
+    /// What is taken along each axis, and the sizes of the result.
+    fn cuts<'b>(&self, b: &'b Lowering) -> Result<(Vec<Cut<'b>>, Vec<usize>)> {
         let x = b.expr(&self.input);
         let (mut cuts, mut sizes) = (Vec::new(), Vec::new());
         for subscript in self.subscripts()?.unwrap_or_default() {
@@ -213,7 +224,7 @@ impl Rules for StridedSlice {
             }
             cuts.extend(cut);
         }
-        Ok(cut(x, &cuts).reshape(sizes))
+        Ok((cuts, sizes))
     }
 }
 

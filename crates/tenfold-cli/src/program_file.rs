@@ -22,7 +22,9 @@ pub fn read(path: &Path) -> Result<(Name, Buffer)> {
     Ok((name, bytes))
 }
 
-/// Whether `bytes` are bytecode or a JAX export, and so not text.
+/// Whether `bytes` are bytecode, a JAX export or a TensorFlow Lite model, and so not text.
 pub fn is_binary(bytes: &[u8]) -> bool {
-    tenfold_hlo::bytecode::is_bytecode(bytes) || tenfold_hlo::jax_export::is_export(bytes)
+    tenfold_hlo::bytecode::is_bytecode(bytes)
+        || tenfold_hlo::jax_export::is_export(bytes)
+        || tenfold_lite::is_tflite(bytes)
 }

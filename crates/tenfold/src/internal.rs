@@ -17,6 +17,7 @@ pub fn registry() -> &'static Registry {
             &tenfold_tf::DIALECT,
             &tenfold_tf::executor::DIALECT,
             &tenfold_tf::saved_model::DIALECT,
+            &tenfold_lite::DIALECT,
         ];
         Registry::new(tenfold_hlo::DIALECTS.iter().copied().chain(tf))
     });

@@ -35,6 +35,10 @@ impl Convert {
     pub fn run(self) -> Result<()> {
         let suffix = self.output.extension().and_then(|suffix| suffix.to_str());
         let target = match (suffix, self.target_version) {
+            (Some("tflite"), None) => {
+                let file = tenfold_lite::write(&internal::read_mlir(&self.model)?)?;
+                return atomic_file::write(&self.output, |out| file.write_to(out));
+            }
             (Some("pb" | "pbtxt") | None, None) => {
                 return self.graph.convert(&self.model, &self.output);
             }
@@ -48,13 +52,13 @@ impl Convert {
             }
             (Some("mlirbc"), version) => Some(version.unwrap_or(Version::CURRENT)),
             (Some("mlir"), None) => None,
-            (Some("mlir" | "pb" | "pbtxt") | None, Some(_)) => {
+            (Some("mlir" | "pb" | "pbtxt" | "tflite") | None, Some(_)) => {
                 return Err(Failure::Usage("--target-version is for .mlirbc files only".into()));
             }
             _ => {
                 let name = self.output.display();
                 return Err(Failure::Usage(format!(
-                    "expected an output that ends in .mlir, .mlirbc, .pb or .pbtxt, or a folder, but got {name}"
+                    "expected an output that ends in .mlir, .mlirbc, .pb, .pbtxt or .tflite, or a folder, but got {name}"
                 )));
             }
         };

@@ -107,6 +107,9 @@ pub(crate) fn read_mlir(source: Source) -> Result<Module> {
     let location = source.location();
     let format = match &source {
         Source::Folder(_) => Format::SavedModel,
+        Source::File { name, bytes } if tenfold_lite::is_tflite(bytes) => {
+            return tenfold_lite::read(name.clone(), bytes);
+        }
         Source::File { bytes, .. } => {
             let reader = READERS.iter().find(|reader| (reader.recognises)(bytes));
             reader.ok_or_else(|| foreign::explain_file(bytes)).at(&location)?.format

@@ -1,0 +1,41 @@
+//! `.tflite` files.
+//!
+//! A file is first decoded, and so verified, as a tree of attributes that follows [`schema`]. What
+//! types and ops cannot express stays in the module as such attributes, so nothing is lost:
+//!
+//! | attribute | on | holds |
+//! |---|---|---|
+//! | `tfl.tensors` | ops, functions | for each result or argument: name, index, recorded range... |
+//! | `tfl.intermediates` | ops | the same for each inner tensor, with its `type` |
+//! | `tfl.operator`, `tfl.subgraph`, `tfl.model` | ops, functions, the module | the other fields |
+//! | `tfl.metadata`, `tfl.files` | the module | each `name` and `data`; the appended zip archive |
+
+mod archive;
+mod decode;
+mod encode;
+pub mod flexbuffer;
+mod reader;
+pub(crate) mod schema;
+mod tensor;
+mod versions;
+mod writer;
+
+pub use reader::read;
+pub use versions::lowest_version;
+pub use writer::{Written, write};
+
+const IDENTIFIER: &[u8; 4] = b"TFL3";
+const CUSTOM_CODE: i32 = 32;
+
+pub(crate) const TENSORS: &str = "tfl.tensors";
+pub(crate) const INTERMEDIATES: &str = "tfl.intermediates";
+const OPERATOR: &str = "tfl.operator";
+const SUBGRAPH: &str = "tfl.subgraph";
+const MODEL: &str = "tfl.model";
+const METADATA: &str = "tfl.metadata";
+const FILES: &str = "tfl.files";
+
+/// Whether `bytes` start as a `.tflite` file does.
+pub fn is_tflite(bytes: &[u8]) -> bool {
+    bytes.get(4..8) == Some(IDENTIFIER)
+}

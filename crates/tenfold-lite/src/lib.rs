@@ -1,0 +1,24 @@
+//! TensorFlow Lite: the `tfl` dialect, and `.tflite` files.
+//!
+//! | part | where |
+//! |---|---|
+//! | the ops, one table entry each | [`ops`] |
+//! | constants, and the names of signatures | [`constant`], [`no_value`], [`Signature`] |
+//! | reading and writing files | [`read`], [`write()`], [`flexbuffer`] |
+//!
+//! ```
+//! use tenfold_ir::{Builder, DType, Module, NewOp, Type, func};
+//! use tenfold_lite::ops;
+//!
+//! let (b, ty) = (Builder::new(Module::new()), Type::ranked(&[2], DType::F32));
+//! func::build(&b, "main", &[ty.clone()], |x| b.build(NewOp::new::<ops::Relu>(x).result(ty)))?;
+//! let bytes = tenfold_lite::write(&b.finish()?)?.to_vec();
+//! assert!(tenfold_lite::is_tflite(&bytes));
+//! # Ok::<(), tenfold_ir::Error>(())
+//! ```
+
+mod dialect;
+mod file;
+
+pub use dialect::{DIALECT, Port, Signature, constant, is_absent, no_value, ops};
+pub use file::{Written, flexbuffer, is_tflite, lowest_version, read, write};

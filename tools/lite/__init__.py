@@ -1,0 +1,1 @@
+"""Compares Tenfold with LiteRT on .tflite files."""

@@ -49,7 +49,7 @@ def draw(op: str, seed: int, index: int) -> Case:
         expected = [graph.fetch(edge) for edge in GENERATORS[op](graph)]
         fetches = [edge.name for edge in expected]
     except RejectedError as error:
-        expected, fetches = str(error), [error.node]
+        expected, fetches = str(error), [f"{error.node}:{at}" for at in range(error.results)]
     tolerance = max((_TOLERANCES.get(name, _DOUBLE_TOLERANCE) for name in graph.types), default=0)
     return Case(f"{op} {seed} {index}", graph, fetches, expected, tolerance)
 

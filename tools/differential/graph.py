@@ -25,9 +25,11 @@ class Edge:
 class RejectedError(Exception):
     """TensorFlow refused a node."""
 
-    def __init__(self, message: str, node: str) -> None:
+    def __init__(self, message: str, node: str, results: int = 1) -> None:
         super().__init__(message)
         self.node = node
+        #: How many results to fetch, so that no part of a call is pruned.
+        self.results = results
 
 
 class Graph:
@@ -109,7 +111,8 @@ class Graph:
         try:
             results = tf.nest.flatten(compute())
         except (tf.errors.OpError, ValueError) as error:
-            raise RejectedError(str(error), node.name) from error
+            count = len(node.attr["Tout"].list.type) if "Call" in node.op else 1
+            raise RejectedError(str(error), node.name, count) from error
         self.types.update(result.dtype.name for result in results)
         names = [node.name, *(f"{node.name}:{index}" for index in range(1, len(results)))]
         return [Edge(n, to_array(r.numpy())) for n, r in zip(names, results, strict=True)]

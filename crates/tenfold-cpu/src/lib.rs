@@ -49,6 +49,11 @@ impl Engine {
         self.context.threads()
     }
 
+    /// The threads, for work outside a plan.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
     /// Plans a function of a verified module. Nothing is folded: every op runs when the plan does.
     pub fn compile(&self, module: Module, function: Function) -> Result<Plan> {
         let (mut graph, results) = translate::function(self.context.isa(), &module, function)?;

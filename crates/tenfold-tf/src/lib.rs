@@ -7,6 +7,7 @@ pub mod host;
 pub mod ops;
 pub mod passes;
 mod rules;
+pub mod runtime;
 pub mod saved_model;
 mod specialize;
 pub mod state;

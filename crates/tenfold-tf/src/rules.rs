@@ -6,6 +6,7 @@ use tenfold_ir::{
     Builder, Module, Op, OpDef, OpView, Result, Signature, SymbolTable, Type, Types, Value, Values,
 };
 
+use crate::host::Kernel;
 use crate::specialize::Lowering;
 use crate::term::Term;
 
@@ -38,6 +39,9 @@ pub(crate) trait Rules: Signature {
     const CALLEE: Option<&'static str> = None;
     /// False for an op that an earlier pass must remove.
     const LOWERS: bool = true;
+    /// How the op runs on the host when it gives strings, or takes some that are not constant. An op
+    /// that only moves or compares strings needs none.
+    const ON_STRINGS: Option<Kernel> = None;
 
     /// Rejects what TensorFlow rejects, as far as the operands are known.
     fn verify(&self) -> Result<()> {
@@ -121,7 +125,8 @@ pub(crate) struct DialectRules {
     pub lower: fn(&OpView, &Lowering) -> Result<(Values, u64)>,
     pub decompose: fn(&OpView, &Builder) -> Result<Option<Values>>,
     /// For a host op, how it runs.
-    pub host: Option<crate::host::Kernel>,
+    pub host: Option<Kernel>,
+    pub on_strings: Option<Kernel>,
 }
 
 /// The table entry for `T`.
@@ -137,6 +142,7 @@ pub(crate) const fn definition<T: Rules>() -> OpDef {
                 lower: lower::<T>,
                 decompose: decompose::<T>,
                 host: None,
+                on_strings: T::ON_STRINGS,
             }
         },
         ..OpDef::of::<T>()

@@ -8,7 +8,7 @@
 //!
 //! After:   %y = stablehlo.reshape %v : tensor<2x3xf32>
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 
 use rustc_hash::FxHashSet;
@@ -22,6 +22,7 @@ use tenfold_ir::{
 
 use crate::ops;
 use crate::rules::DialectRules;
+use crate::runtime::ids;
 use crate::term::ORIGIN;
 
 /// A module whose one function, `main`, computes `function` for arguments of these static types.
@@ -46,7 +47,9 @@ pub fn unsupported_ops(source: &Module, function: Function) -> Vec<Op> {
     let mut unsupported = Vec::new();
     while let Some(function) = pending.pop() {
         for op in source.child_blocks(function).flat_map(|block| source.ops(block)) {
-            let is_plumbing = source.is::<func::Return>(op) || source.is::<func::Call>(op);
+            let is_plumbing = source.is::<func::Return>(op)
+                || source.is::<func::Call>(op)
+                || crate::state::is_list_op(source, op);
             if !is_plumbing && !dialect_rules(source, op).is_some_and(|rules| rules.lowers) {
                 unsupported.push(op);
             }
@@ -60,10 +63,7 @@ pub fn unsupported_ops(source: &Module, function: Function) -> Vec<Op> {
 
 /// The results of `op`, if they are constant and cheap to compute, and computing them cannot fail.
 pub fn fold(source: &Module, op: Op) -> Option<Vec<Elements>> {
-    let reads_shapes_only = source.is::<ops::ShapeOf>(op)
-        || source.is::<ops::ShapeN>(op)
-        || source.is::<ops::Size>(op)
-        || source.is::<ops::Rank>(op);
+    let reads_shapes_only = reads_shapes_only(source, op);
     let is_known = |&operand: &Value| {
         source.constant(operand).is_some()
             || (reads_shapes_only && source.ty(operand).shape().is_static())
@@ -84,6 +84,13 @@ pub fn fold(source: &Module, op: Op) -> Option<Vec<Elements>> {
         return None;
     }
     results.iter().map(|&result| module.constant(result).cloned()).collect()
+}
+
+pub(crate) fn reads_shapes_only(module: &Module, op: Op) -> bool {
+    module.is::<ops::ShapeOf>(op)
+        || module.is::<ops::ShapeN>(op)
+        || module.is::<ops::Size>(op)
+        || module.is::<ops::Rank>(op)
 }
 
 fn lower(source: &Module, function: Function, arguments: &[Type]) -> Result<(Module, u64)> {
@@ -126,6 +133,8 @@ pub(crate) struct Lowering<'a> {
     depth: Cell<usize>,
     ops_lowered: Cell<usize>,
     flops: Cell<u64>,
+    /// In a cluster of the runtime, strings are lowered as numbers.
+    strings: Option<&'a RefCell<ids::Constants>>,
 }
 
 impl Deref for Lowering<'_> {
@@ -188,7 +197,34 @@ impl Lowering<'_> {
 impl<'a> Lowering<'a> {
     fn new(builder: &'a Builder, source: &'a Module, symbols: SymbolTable) -> Lowering<'a> {
         let (subject, depth, ops_lowered, flops) = Default::default();
-        Lowering { builder, source, symbols, subject, depth, ops_lowered, flops }
+        Lowering { builder, source, symbols, subject, depth, ops_lowered, flops, strings: None }
+    }
+
+    pub fn of_cluster(
+        builder: &'a Builder,
+        source: &'a Module,
+        strings: &'a RefCell<ids::Constants>,
+    ) -> Lowering<'a> {
+        let symbols = SymbolTable::new(source, source.root());
+        Lowering { strings: Some(strings), ..Lowering::new(builder, source, symbols) }
+    }
+
+    /// Whether a loop that has been written out since [`Module::ops_created`] was `first` should run
+    /// on the host instead.
+    pub fn has_unrolled_enough(&self, first: usize) -> bool {
+        const MOST_OPS: usize = 50_000;
+        self.strings.is_some() && self.module().ops_created() - first > MOST_OPS
+    }
+
+    /// `values`, with each constant string as its number.
+    fn numbered(&self, values: &[Value]) -> Result<Values> {
+        let number = |&value: &Value| match (self.strings, self.constant(value)) {
+            (Some(strings), Some(constant)) if ids::is_opaque(constant.ty()) => {
+                self.tensor(strings.borrow_mut().number(&constant)?).finish()
+            }
+            _ => Ok(value),
+        };
+        values.iter().map(number).collect()
     }
 
     fn function(&self, callee: &Symbol) -> Result<Function> {
@@ -225,11 +261,11 @@ impl<'a> Lowering<'a> {
         self.depth.update(|depth| depth - 1);
         self.subject.set(caller);
         self.set_location(caller_location);
-        find(&lowered, source.returned(body))
+        self.numbered(&find(&lowered, source.returned(body))?)
     }
 
     /// Lowers an op of the source, whose operands have become `operands`.
-    fn op(&self, op: Op, operands: &[Value]) -> Result<Values> {
+    pub fn op(&self, op: Op, operands: &[Value]) -> Result<Values> {
         let (source, name) = (self.source, self.source.name(op));
         self.ops_lowered.update(|count| count + 1);
         ensure!(self.ops_lowered.get() <= MAX_OPS, "the program has more than {MAX_OPS} ops");
@@ -244,8 +280,16 @@ impl<'a> Lowering<'a> {
         };
         // TensorFlow does not hold a kernel to the result shapes that a graph has on record.
         let without_shape = |&result: &Value| source.ty(result).with_shape(Shape::UNRANKED);
-        let declared: Types = source.results(op).iter().map(without_shape).collect();
-        let view = self.module().view_of(def, operands, source.attributes(op), &[], &declared);
+        let mut declared: Types = source.results(op).iter().map(without_shape).collect();
+        let (mut operands, mut attributes) = (operands, source.attributes(op));
+        let numbered;
+        if let Some(strings) = self.strings.filter(|_| ids::works_on_numbers(source, op)) {
+            let admitted = strings.borrow_mut().admit(source, op)?;
+            numbered = (self.numbered(operands)?, admitted);
+            (operands, attributes) = (&numbered.0, &numbered.1);
+            declared = declared.iter().map(ids::numbered).collect();
+        }
+        let view = self.module().view_of(def, operands, attributes, &[], &declared);
         let types = view.result_types().map_err(|error| renamed(error, name, origin))?;
         let view = OpView { declared: &types, ..view };
         // An error that has its place already is about an op of a function that this one calls.

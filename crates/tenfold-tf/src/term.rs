@@ -5,14 +5,19 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use tenfold_hlo::expr::ToValue;
 use tenfold_ir::{
-    Builder, DType, Declared, Elements, Name, NewOp, Result, Scalar, Shape, Tensor, Type, Value,
-    Values, error,
+    Builder, DType, Declared, Elements, Module, Name, NewOp, Op, Result, Scalar, Shape, Tensor,
+    Type, Value, Values, error,
 };
 
 use crate::ops;
 
 /// The attribute that names the op which another was decomposed from. Errors use that name.
 pub(crate) const ORIGIN: &str = "_origin";
+
+/// The name under which errors of `op` are reported.
+pub(crate) fn origin(module: &Module, op: Op) -> &str {
+    module.attributes(op).get(ORIGIN).and_then(|origin| origin.as_str()).unwrap_or(module.name(op))
+}
 
 /// A value being built. After an error it builds nothing.
 #[derive(Clone, Copy)]

@@ -1,7 +1,10 @@
 //! Turns static StableHLO into something that runs.
 
+use std::ops::Range;
+
 use tenfold_ir::func::Function;
-use tenfold_ir::{Module, Result, Tensor, error};
+use tenfold_ir::{Module, Result, Tensor, bail};
+use tenfold_tf::runtime::{self, StepTime};
 
 use crate::{Backend, Options};
 
@@ -12,7 +15,7 @@ pub(crate) enum Engine {
 }
 
 /// A program for one set of input shapes.
-pub(crate) enum Plan {
+enum Plan {
     Cpu(tenfold_cpu::Plan),
     Reference(Module, Function),
 }
@@ -31,17 +34,28 @@ impl Engine {
             Engine::Reference => 1,
         }
     }
+}
 
-    pub fn compile(&self, module: Module, function: Function) -> Result<Plan> {
+impl runtime::Backend for Engine {
+    fn compile(&self, module: Module, function: Function) -> Result<Box<dyn runtime::Plan>> {
+        Ok(Box::new(match self {
+            Engine::Cpu(engine) => Plan::Cpu(engine.compile(module, function)?),
+            Engine::Reference => Plan::Reference(module, function),
+        }))
+    }
+
+    fn parallel_ranges(&self, items: usize, nanos: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
         match self {
-            Engine::Cpu(engine) => engine.compile(module, function).map(Plan::Cpu),
-            Engine::Reference => Ok(Plan::Reference(module, function)),
+            Engine::Cpu(engine) => {
+                engine.context().parallel_ranges(items, nanos, &|range, _| body(range));
+            }
+            Engine::Reference => body(0..items),
         }
     }
 }
 
-impl Plan {
-    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+impl runtime::Plan for Plan {
+    fn run(&self, inputs: &mut [Tensor]) -> Result<Vec<Tensor>> {
         match self {
             Plan::Cpu(plan) => plan.run(inputs),
             Plan::Reference(module, function) => {
@@ -50,10 +64,14 @@ impl Plan {
         }
     }
 
-    pub fn profile(&self, inputs: &[Tensor]) -> Result<Vec<tenfold_cpu::StepTime>> {
-        match self {
-            Plan::Cpu(plan) => plan.profile(inputs),
-            Plan::Reference(..) => Err(error!("only the CPU back end has steps to time")),
-        }
+    fn profile(&self, inputs: &[Tensor]) -> Result<Vec<StepTime>> {
+        let Plan::Cpu(plan) = self else { bail!("only the CPU back end has steps to time") };
+        let step = |tenfold_cpu::StepTime { kernel, location, flops, time }| StepTime {
+            kernel,
+            location,
+            flops,
+            time,
+        };
+        Ok(plan.profile(inputs)?.into_iter().map(step).collect())
     }
 }

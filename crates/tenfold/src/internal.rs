@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
-pub use tenfold_cpu::StepTime;
 use tenfold_hlo::interpreter::Interpreter;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Module, Name, Registry};
 use tenfold_tensor::Buffer;
+use tenfold_tf::runtime::Backend;
+pub use tenfold_tf::runtime::StepTime;
 
 use crate::backend::Engine;
 
@@ -47,10 +48,20 @@ pub fn profile(
     signature: &crate::Signature,
     inputs: &[(String, crate::Tensor)],
 ) -> crate::Result<Vec<StepTime>> {
-    signature.with_plan(
-        inputs.iter().map(|(name, tensor)| (name, tensor)),
-        crate::backend::Plan::profile,
-    )
+    let mut steps: Vec<StepTime> = Vec::new();
+    let mut positions = rustc_hash::FxHashMap::default();
+    // A loop on the host runs its steps many times.
+    for step in signature.profile(inputs.iter().map(|(name, tensor)| (name, tensor)))? {
+        let key = (step.kernel.clone(), step.location.to_string());
+        let position = *positions.entry(key).or_insert(steps.len());
+        match steps.get_mut(position) {
+            Some(same) => {
+                (same.flops, same.time) = (same.flops + step.flops, same.time + step.time)
+            }
+            None => steps.push(step),
+        }
+    }
+    Ok(steps)
 }
 
 /// The tensor behind a public one.
@@ -86,7 +97,7 @@ impl Runner {
             Engine::Reference => {
                 Interpreter::new(module).call(function, Default::default()).map(drop)
             }
-            engine => engine.compile(module.clone(), function)?.run(&[]).map(drop),
+            engine => engine.compile(module.clone(), function)?.run(&mut []).map(drop),
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use tenfold_ir::{Context, Location, LocationKind, Type, error, func};
+use tenfold_ir::{Context, Error, Location, LocationKind, Shape, Type, error, func};
+use tenfold_tf::runtime::{Backend, Plan, StepTime};
 
-use crate::backend::{Engine, Plan};
+use crate::backend::Engine;
 use crate::error::Blame;
 use crate::formats::{Entry, Program};
 use crate::plan_cache::PlanCache;
@@ -24,7 +25,8 @@ pub struct Signature {
     inputs: Vec<TensorSpec>,
     outputs: Arc<[TensorSpec]>,
     program: LazyLock<Result<Program>, Loader>,
-    plans: PlanCache<Result<Plan>>,
+    /// A StableHLO program's. The runtime keeps those of a TensorFlow program.
+    plans: PlanCache<tenfold_ir::Result<Box<dyn Plan>>>,
     engine: Arc<Engine>,
     store: Arc<Store>,
 }
@@ -93,9 +95,10 @@ impl Signature {
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
     ) -> Result<Outputs> {
-        let writes = &self.runnable()?.bindings.writes;
+        let program = self.runnable()?;
+        let writes = &program.bindings.writes;
         let turn = (!writes.is_empty()).then(|| self.store.take_turn());
-        let mut results = self.with_plan(inputs, Plan::run)?;
+        let mut results = self.execute(program, &mut self.arguments(program, inputs)?, None)?;
         if turn.is_some() {
             let values = results.split_off(results.len() - writes.len());
             self.store.write(writes.iter().cloned().zip(values));
@@ -106,45 +109,88 @@ impl Signature {
         })
     }
 
-    /// Checks `inputs`, and calls `run` with the plan for their shapes.
-    pub(crate) fn with_plan<R>(
+    /// Runs without writing any variable, and gives the time of each step.
+    pub(crate) fn profile(
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
-        run: fn(&Plan, &[tenfold_ir::Tensor]) -> tenfold_ir::Result<R>,
-    ) -> Result<R> {
-        let program = self.runnable()?;
-        let mut inputs =
-            inputs::arrange(&self.inputs, inputs).at(&self.location).blame(ErrorKind::Input)?;
-        let variables = self.store.read(program, &program.bindings.reads, &mut inputs);
-        variables.at(&self.location).blame(ErrorKind::Run)?;
-        let slot = self.plans.slot(&inputs);
-        let plan = slot.get_or_init(|| self.compile(&inputs)).as_ref().map_err(Clone::clone)?;
-        run(plan, &inputs).at(&self.location).blame(ErrorKind::Run)
+    ) -> Result<Vec<StepTime>> {
+        let (program, mut steps) = (self.runnable()?, Vec::new());
+        self.execute(program, &mut self.arguments(program, inputs)?, Some(&mut steps))?;
+        Ok(steps)
     }
 
-    fn compile(&self, inputs: &[tenfold_ir::Tensor]) -> Result<Plan> {
-        let program = self.runnable()?;
-        let shaped = self.inputs.iter().zip(inputs);
-        let mut types: Vec<Type> =
-            shaped.map(|(spec, input)| spec.ty.with_shape(input.shape().into())).collect();
-        types.extend(inputs[self.inputs.len()..].iter().map(Type::of));
-        let compile = || {
-            let module = program.specialize(&types)?;
-            let main =
-                func::find(&module, "main").ok_or_else(|| error!("there is no function @main"))?;
-            self.engine.compile(module, main)
-        };
-        let with_inputs = |error: tenfold_ir::Error| {
-            let shapes = self.inputs.iter().zip(&types);
-            let shapes: Vec<String> =
-                shapes.map(|(spec, ty)| format!("'{}' {}", spec.name, ty.shape())).collect();
-            if shapes.is_empty() {
-                error
-            } else {
-                error.note(format!("with the inputs {}", shapes.join(", ")))
+    /// The checked inputs, and then the variables.
+    fn arguments(
+        &self,
+        program: &Program,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
+    ) -> Result<Vec<tenfold_ir::Tensor>> {
+        let mut arguments =
+            inputs::arrange(&self.inputs, inputs).at(&self.location).blame(ErrorKind::Input)?;
+        let variables = self.store.read(program, &program.bindings.reads, &mut arguments);
+        variables.at(&self.location).blame(ErrorKind::Run)?;
+        Ok(arguments)
+    }
+
+    /// If it fails, `arguments` are as they were.
+    fn execute(
+        &self,
+        program: &Program,
+        arguments: &mut Vec<tenfold_ir::Tensor>,
+        profile: Option<&mut Vec<StepTime>>,
+    ) -> Result<Vec<tenfold_ir::Tensor>> {
+        let results = match &program.runtime {
+            Some(runtime) => {
+                let mut call = runtime.call(&program.module, &*self.engine, &self.store.resources);
+                call.profile = profile.as_ref().map(|_| Vec::new());
+                let results = call.run(program.function, arguments);
+                profile.into_iter().zip(call.profile).for_each(|(all, steps)| all.extend(steps));
+                results.map_err(|error| match call.failed_to_compile {
+                    true => self.with_shapes(error, arguments),
+                    false => error,
+                })
+            }
+            None => {
+                let slot = self.plans.slot(arguments);
+                let plan = slot.get_or_init(|| {
+                    let plan = self.compile(program, arguments);
+                    plan.map_err(|error| self.with_shapes(error, arguments))
+                });
+                plan.as_ref().map_err(Clone::clone).and_then(|plan| match profile {
+                    Some(all) => {
+                        plan.profile(arguments).map(|steps| all.extend(steps)).map(|()| vec![])
+                    }
+                    None => plan.run(arguments),
+                })
             }
         };
-        compile().map_err(with_inputs).at(&self.location).blame(ErrorKind::Run)
+        results.at(&self.location).blame(ErrorKind::Run)
+    }
+
+    /// The plan of a StableHLO program.
+    fn compile(
+        &self,
+        program: &Program,
+        inputs: &[tenfold_ir::Tensor],
+    ) -> tenfold_ir::Result<Box<dyn Plan>> {
+        let shaped = self.inputs.iter().zip(inputs);
+        let types: Vec<Type> =
+            shaped.map(|(spec, input)| spec.ty.with_shape(input.shape().into())).collect();
+        let module = program.specialize(&types)?;
+        let main =
+            func::find(&module, "main").ok_or_else(|| error!("there is no function @main"))?;
+        self.engine.compile(module, main)
+    }
+
+    fn with_shapes(&self, error: Error, inputs: &[tenfold_ir::Tensor]) -> Error {
+        let shapes = self.inputs.iter().zip(inputs);
+        let shapes: Vec<String> = shapes
+            .map(|(spec, input)| format!("'{}' {}", spec.name, Shape::from(input.shape())))
+            .collect();
+        match shapes.is_empty() {
+            true => error,
+            false => error.note(format!("with the inputs {}", shapes.join(", "))),
+        }
     }
 
     /// Counts ops, parameters and arithmetic, and lists what is not supported.

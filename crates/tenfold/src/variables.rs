@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tenfold_ir::{Name, Result, Tensor, error};
+use tenfold_tf::host::Resources;
 
 use crate::formats::Program;
 
@@ -16,6 +17,8 @@ pub(crate) struct Store {
     values: Mutex<BTreeMap<Name, Tensor>>,
     /// Held for the whole of a call that writes, so that no update is lost. Others never wait for it.
     turn: Mutex<()>,
+    /// The state that host ops keep.
+    pub resources: Resources,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -2,19 +2,22 @@
 //! results whose shapes depend on data. They run between compiled clusters.
 
 mod resources;
+pub(crate) mod rows;
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 pub use resources::Resources;
 use tenfold_hlo::Build;
 use tenfold_ir::{
     DType, Elements, Module, Op, OpDef, OpKind, OpView, Operand, Result, Signature, Tensor, Type,
-    Types, Values, bail, ensure, error,
+    Types, Value, Values, bail, ensure, error,
 };
 use tenfold_tensor::Element;
 
 use crate::rules::{DialectRules, Each};
+use crate::runtime::Backend;
 use crate::specialize::Lowering;
 
 /// Declares a `tf` op in the syntax of [`tenfold_ir::declare_op!`]. It must have [`HostRules`].
@@ -54,14 +57,34 @@ impl Each<Tensor> for Tensor {
 pub(crate) struct Host<'a> {
     pub resources: &'a Resources,
     memo: &'a Memo,
+    /// What lends threads, unless the op is being folded.
+    backend: Option<&'a dyn Backend>,
 }
 
 /// What one node keeps from run to run.
 pub(crate) type Memo = OnceLock<Box<dyn Any + Send + Sync>>;
 
 impl<'a> Host<'a> {
-    pub fn new(resources: &'a Resources, memo: &'a Memo) -> Host<'a> {
-        Host { resources, memo }
+    pub fn new(
+        resources: &'a Resources,
+        memo: &'a Memo,
+        backend: Option<&'a dyn Backend>,
+    ) -> Host<'a> {
+        Host { resources, memo, backend }
+    }
+
+    /// Calls `body` on ranges that together are `0..items`, on several threads if that pays for work
+    /// that takes one thread about `nanos` nanoseconds in all.
+    pub fn parallel_ranges(
+        &self,
+        items: usize,
+        nanos: usize,
+        body: &(dyn Fn(Range<usize>) + Sync),
+    ) {
+        match self.backend {
+            Some(backend) => backend.parallel_ranges(items, nanos, body),
+            None => body(0..items),
+        }
     }
 
     /// What `make` gave when this node first ran, such as a compiled pattern. A node has one.
@@ -104,8 +127,18 @@ impl Contents for Operand {
 
 /// Whether `op` itself is left out of every cluster, whatever the functions that it calls hold.
 pub fn runs_on_host(module: &Module, op: Op) -> bool {
-    let rules = module.def(op).and_then(OpDef::rules::<DialectRules>);
-    rules.is_some_and(|rules| rules.host.is_some())
+    kernel_of(module, op).is_some() || crate::state::is_list_op(module, op)
+}
+
+/// How `op` runs on the host, if it must.
+pub(crate) fn kernel_of(module: &Module, op: Op) -> Option<Kernel> {
+    let rules = module.def(op)?.rules::<DialectRules>()?;
+    let is_text = |value: &&Value| module.ty(**value).dtype() == Some(DType::String);
+    let computes_text = || {
+        module.operands(op).iter().filter(is_text).any(|&text| module.constant(text).is_none())
+            || module.results(op).iter().any(|result| is_text(&result))
+    };
+    rules.host.or(rules.on_strings.filter(|_| computes_text()))
 }
 
 /// Verifies an op on its operands' contents, and runs it.
@@ -121,6 +154,7 @@ pub(crate) const fn definition<T: HostRules>() -> OpDef {
                 lower: fold,
                 decompose: |_, _| Ok(None),
                 host: Some(run::<T>),
+                on_strings: None,
             }
         },
         ..OpDef::of::<T>()
@@ -153,7 +187,7 @@ fn fold(op: &OpView, b: &Lowering) -> Result<(Values, u64)> {
         operand.constant = Some(contents.tensor()?.into());
     }
     let mut values = Values::new();
-    for result in kernel(&op, &Host::new(&Resources::default(), &Memo::new()))? {
+    for result in kernel(&op, &Host::new(&Resources::default(), &Memo::new(), None))? {
         ensure!(result.dtype() != DType::String, "gives strings, which StableHLO does not have");
         values.push(b.tensor(result).finish()?);
     }

@@ -1,10 +1,11 @@
 //! Functions of two elements, whose operands broadcast as NumPy's do.
 
 use tenfold_hlo::chlo;
-use tenfold_ir::{NewOp, Tensor};
+use tenfold_ir::{Constraint, NewOp};
 
 use super::operands::{common_shape, first};
 use super::prelude::*;
+use crate::host::Kernel;
 
 /// Declares ops with their formulas, as `unary_ops!` does.
 macro_rules! binary_ops {
@@ -42,8 +43,6 @@ macro_rules! binary_ops {
 }
 
 binary_ops! {
-    /// `x + y`.
-    "tf.Add" Add(x, y: Number) -> z = |_, x, y| x + y;
     /// `x + y`.
     "tf.AddV2" AddV2(x, y: Number) -> z = |_, x, y| x + y;
     /// `x - y`.
@@ -116,7 +115,53 @@ binary_ops! {
     /// `x >> y`; a signed `x` keeps its sign.
     "tf.RightShift" RightShift(x, y: Int) -> z = |_, x, y| shift_right(x, shift_amount(y));
 
-    and [Equal, NotEqual, ApproximateEqual, AddN]
+    and [Add, Equal, NotEqual, ApproximateEqual, AddN]
+}
+
+op! {
+    /// `x + y`, which joins strings.
+    Pure "tf.Add" Add(x: T, y: T) -> z
+}
+
+impl Rules for Add {
+    const ON_STRINGS: Option<Kernel> = Some(|op, _| Ok(vec![join(&op.operands[0], &op.operands[1])?]));
+
+    fn verify(&self) -> Result<()> {
+        let adds = [Constraint::Number, Constraint::Text].iter().any(|kind| kind.accepts(&self.x.ty));
+        ensure!(adds, "needs 'x' to be a tensor of numbers or strings, but got {}", self.x.ty);
+        Ok(())
+    }
+
+    fn infer(&self) -> Result<Type> {
+        self.x.with_shape(self.x.shape().broadcast(self.y.shape())?)
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        ensure!(self.x.dtype()? != DType::String, "joins strings, which StableHLO does not have");
+        Ok(b.expr(&self.x) + b.expr(&self.y))
+    }
+
+    fn flops(&self) -> u64 {
+        self.declared.elements()
+    }
+}
+
+fn join(x: &Operand, y: &Operand) -> Result<Tensor> {
+    let shape = x.with_shape(x.shape().broadcast(y.shape())?)?.static_dims()?;
+    let widen = |tensor: &Tensor| {
+        let strides = tenfold_tensor::row_major_strides(tensor.shape());
+        tensor.take(&shape, |mut position| {
+            let axes = shape.iter().rev().zip(tensor.shape().iter().zip(&strides).rev());
+            axes.fold(0, |source, (size, (own, stride))| {
+                let index = position % size;
+                position /= size;
+                source + index % own * stride
+            })
+        })
+    };
+    let (x, y) = (widen(x.data()?)?, widen(y.data()?)?);
+    let pairs = x.as_strings()?.iter().zip(y.as_strings()?);
+    Ok(Tensor::from_strings(&shape, pairs.map(|(x, y)| [&x[..], y].concat()).collect())?)
 }
 
 pub(super) fn squared_norm(x: Expr) -> Expr {

@@ -191,7 +191,7 @@ fn repeat<'b>(
     inputs: &[Expr<'b>],
 ) -> Result<Vec<Expr<'b>>> {
     b.tentatively(|| roll(b, cond, body, inputs), |_| true).or_else(|error| {
-        let steps = || unroll(inputs, |state| holds(b, cond, state), |state| b.call(body, state));
+        let steps = || unroll(b, inputs, |state| holds(b, cond, state), |state| b.call(body, state));
         b.tentatively(steps, Option::is_some)?.ok_or(error)
     })
 }

@@ -1,6 +1,9 @@
 //! The ops that hold a graph together: constants, inputs, identities and assertions.
 
+use tenfold_ir::Signature;
+
 use super::prelude::*;
+use crate::host::Kernel;
 
 family![
     Const, Placeholder, PlaceholderWithDefault, NoOp, Identity, IdentityN, StopGradient,
@@ -188,6 +191,8 @@ op! {
 }
 
 impl Rules for Assert {
+    const ON_STRINGS: Option<Kernel> = Some(|op, _| Assert::from_view(op)?.run());
+
     fn verify(&self) -> Result<()> {
         self.condition.expect_one_element("condition")
     }
@@ -211,6 +216,26 @@ impl Rules for Assert {
         }
         b.require(b.expr(&self.condition).reshape([0; 0]), &message, &shown);
         Ok(())
+    }
+}
+
+impl Assert {
+    fn run(&self) -> Result<Vec<Tensor>> {
+        self.verify()?;
+        if self.condition.slice::<bool>()?[0] {
+            return Ok(Vec::new());
+        }
+        let mut message = String::from("failed:");
+        for item in &self.data {
+            message += &match item.strings() {
+                Ok(strings) => {
+                    let shown = strings.iter().take(self.summarize.try_into().unwrap_or(usize::MAX));
+                    shown.map(|text| format!(" {}", String::from_utf8_lossy(text))).collect()
+                }
+                Err(_) => format!(" {}", item.data()?),
+            };
+        }
+        Err(error!("{message}"))
     }
 }
 

@@ -126,7 +126,7 @@ impl Rules for BufferSizes {
 
 /// A buffer in which no element is set.
 #[derive(Clone, PartialEq)]
-pub(super) struct Blank {
+pub(crate) struct Blank {
     pub length: usize,
     pub elements: Shape,
     pub dtype: DType,

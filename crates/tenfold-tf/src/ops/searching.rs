@@ -12,6 +12,7 @@ host_op! {
 impl HostRules for Where {
     fn verify(&self) -> Result<()> {
         ensure!(self.input.dtype()? != DType::String, "needs numbers or booleans, but got strings");
+        self.input.expect_rank_at_least("input", 1)?;
         Ok(())
     }
 

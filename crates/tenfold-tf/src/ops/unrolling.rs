@@ -9,12 +9,16 @@ const MOST_STEPS: usize = 10_000;
 /// Writes out each step of a loop, for as long as its condition is constant. That suits a loop whose
 /// shapes change or follow from its counter. Gives `None` if the number of steps depends on data.
 pub(super) fn unroll<'b>(
+    b: &'b Lowering,
     inputs: &[Expr<'b>],
     goes_on: impl Fn(&[Expr<'b>]) -> Result<Expr<'b>>,
     step: impl Fn(&[Expr<'b>]) -> Result<Vec<Expr<'b>>>,
 ) -> Result<Option<Vec<Expr<'b>>>> {
-    let mut state = inputs.to_vec();
+    let (mut state, first) = (inputs.to_vec(), b.module().ops_created());
     for _ in 0..=MOST_STEPS {
+        if b.has_unrolled_enough(first) {
+            return Ok(None);
+        }
         match goes_on(&state)?.constant().and_then(|constant| constant.splat()) {
             Some(tenfold_ir::Scalar::Bool(true)) => state = step(&state)?,
             Some(_) => return Ok(Some(state)),

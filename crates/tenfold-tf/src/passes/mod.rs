@@ -76,19 +76,24 @@ pub(crate) const PASSES: &[Pass] = &[
         "Marks the arguments of clusters that a result can overwrite",
         |module, _| state::mark_input_output_aliases(module),
     ),
-    Pass::new("tf-stack-ops-decomposition", "Replaces stacks with tensors", |module, _| {
-        state::decompose_stacks(module)
-    }),
-    Pass::new(
-        "tf-tensor-array-ops-decomposition",
-        "Replaces tensor arrays with tensors",
-        |module, _| state::decompose_tensor_arrays(module),
-    ),
-    Pass::new(
-        "tf-tensor-list-ops-decomposition",
-        "Replaces tensor lists with tensors",
-        |module, _| state::decompose_tensor_lists(module),
-    ),
+    Pass {
+        name: "tf-stack-ops-decomposition",
+        summary: "Replaces stacks with tensors",
+        options: &[KEEP_DYNAMIC],
+        run: |module, options| state::decompose_stacks(module, lists(options)),
+    },
+    Pass {
+        name: "tf-tensor-array-ops-decomposition",
+        summary: "Replaces tensor arrays with tensors",
+        options: &[KEEP_DYNAMIC],
+        run: |module, options| state::decompose_tensor_arrays(module, lists(options)),
+    },
+    Pass {
+        name: "tf-tensor-list-ops-decomposition",
+        summary: "Replaces tensor lists with tensors",
+        options: &[KEEP_DYNAMIC],
+        run: |module, options| state::decompose_tensor_lists(module, lists(options)),
+    },
     Pass::new("tf-freeze-variables", "Replaces variables with their saved values", |module, _| {
         freeze_variables(module)
     }),
@@ -98,6 +103,16 @@ pub(crate) const PASSES: &[Pass] = &[
         |module, _| infer_shapes(module),
     ),
 ];
+
+/// The option that leaves the lists which run better on the host.
+const KEEP_DYNAMIC: &str = "keep-dynamic";
+
+fn lists(options: &PassOptions) -> state::Lists {
+    match options.get(KEEP_DYNAMIC) {
+        None | Some("false" | "0") => state::Lists::All,
+        Some(_) => state::Lists::Fixed,
+    }
+}
 
 /// What is done once to a model, whatever the shapes of its inputs turn out to be.
 const LOAD_PIPELINE: &[&str] = &[
@@ -123,7 +138,9 @@ pub fn prepare(module: &mut Module) -> Result<()> {
     let mut pipeline = Pipeline::default();
     for name in LOAD_PIPELINE {
         let pass = registry.pass(name).ok_or_else(|| error!("there is no pass {name}"))?;
-        pipeline.push(pass, PassOptions::default())?;
+        let options = pass.options.iter().filter(|&&option| option == KEEP_DYNAMIC);
+        let options = options.map(|&option| (option.into(), "true".into()));
+        pipeline.push(pass, PassOptions(options.collect()))?;
     }
     pipeline.run(module, |_| ())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Name, Result, Type};
+use tenfold_tf::runtime::Runtime;
 use tenfold_tf::state::{self, Bindings, Variable};
 
 use crate::report::{self, Report, UnsupportedOp};
@@ -19,6 +20,8 @@ pub(crate) struct Program {
     pub variables: BTreeMap<Name, Variable>,
     /// Those that the function takes after its inputs and gives after its outputs.
     pub bindings: Bindings,
+    /// What runs a TensorFlow program whose ops are all supported.
+    pub runtime: Option<Runtime>,
     is_stablehlo: bool,
 }
 
@@ -49,6 +52,7 @@ impl Program {
         }
         let unsupported = report::unsupported(&module, unsupported);
         Ok(Program {
+            runtime: unsupported.is_empty().then(|| Runtime::new(&module)),
             module,
             function,
             warnings,
@@ -74,6 +78,7 @@ impl Program {
             unsupported,
             variables,
             bindings,
+            runtime: None,
             is_stablehlo: true,
         }
     }

@@ -164,17 +164,14 @@ fn a_list_takes_its_sizes_from_the_input() {
 }
 
 #[test]
-fn a_list_can_grow_for_a_known_number_of_steps() {
+fn a_list_can_grow_for_any_number_of_steps() {
     let growing = MAPPING
         .replace("(%any, %length)", "(%any, %zero)")
         .replace("%square) :", "%square) {resize_if_index_out_of_bounds = true} :");
     let run =
         |text: &str| call(&load(text, Backend::Cpu), "main", floats(&[3, 1], &[1., 2., 3.]), 3);
     assert_eq!(run(&growing.replace("(%i, %n)", "(%i, %length)")).unwrap(), [0., 4., 9.]);
-    assert_says(
-        run(&growing).unwrap_err(),
-        &["tf.TensorListSetItem has a list whose length depends on data"],
-    );
+    assert_eq!(run(&growing).unwrap(), [0., 4., 9.]);
 }
 
 #[test]

@@ -25,7 +25,7 @@ use crate::ops;
 
 /// How an op runs the functions that it names, or its regions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flow {
+pub(crate) enum Flow {
     /// One, once.
     Call,
     If,

@@ -15,6 +15,7 @@ use tenfold_ir::{
     Shape, Tensor, Type, TypeKind, Value, Values, bail, error,
 };
 
+use super::Lists;
 use crate::ops::{self, list_type};
 use crate::state::analysis::is_handle;
 use crate::state::control_flow::{entry_functions, forward_unchanged, in_regions};
@@ -22,16 +23,16 @@ use crate::state::lifting::lift;
 use crate::term::{ORIGIN, Term, Terms, shape_literal};
 
 /// Decomposes the stacks that the entry functions make, and with them all lists.
-pub fn decompose_stacks(module: &mut Module) -> Result<()> {
-    decompose(module, "tf.Stack")
+pub fn decompose_stacks(module: &mut Module, which: Lists) -> Result<()> {
+    decompose(module, "tf.Stack", which)
 }
 
 /// Decomposes the arrays that the entry functions make, and with them all lists.
-pub fn decompose_tensor_arrays(module: &mut Module) -> Result<()> {
-    decompose(module, "tf.TensorArray")
+pub fn decompose_tensor_arrays(module: &mut Module, which: Lists) -> Result<()> {
+    decompose(module, "tf.TensorArray", which)
 }
 
-fn decompose(module: &mut Module, prefix: &'static str) -> Result<()> {
+fn decompose(module: &mut Module, prefix: &'static str, which: Lists) -> Result<()> {
     let is_member =
         |module: &Module, op| module.def(op).is_some_and(|def| def.name.starts_with(prefix));
     if !crate::state::has_op(module, |op| is_member(module, op)) {
@@ -68,7 +69,7 @@ fn decompose(module: &mut Module, prefix: &'static str) -> Result<()> {
             module.erase(op);
         }
         lift(module, function.0, &|_, handle| locals.contains(&handle))?;
-        super::decompose_in(module, function)
+        super::decompose_in(module, function, which)
     })
 }
 

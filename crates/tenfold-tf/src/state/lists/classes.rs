@@ -1,11 +1,11 @@
 //! Groups the values that are versions of one list, or meet in a loop or branch, since they need
 //! one representation.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenfold_ir::func::Function;
 use tenfold_ir::{Context, DType, Module, Op, Result, Type, TypeKind, Value, ensure, error};
 
-use super::{is_list, is_list_op};
+use super::{Lists, is_list, is_list_op};
 use crate::state::control_flow::{Flow, yielded};
 
 /// What all lists of a group share.
@@ -22,7 +22,7 @@ pub(super) struct Class {
 pub(super) struct Classes(FxHashMap<Value, Class>);
 
 impl Classes {
-    pub fn of(module: &Module, function: Function) -> Result<Classes> {
+    pub fn of(module: &Module, function: Function, which: Lists) -> Result<Classes> {
         let ops = module.walk(function.0);
         let mut groups = Groups::default();
         ops.iter().for_each(|&op| groups.join_at(module, op));
@@ -32,6 +32,7 @@ impl Classes {
             list.into_iter()
                 .for_each(|list| members.entry(groups.find(list)).or_default().push(op));
         }
+        let mut on_host = FxHashSet::default();
         for &op in &ops[1..] {
             let is_followed = is_list_op(module, op)
                 || Flow::of_regions(module, op).is_some()
@@ -39,22 +40,36 @@ impl Classes {
                     && module
                         .parent_op(op)
                         .is_some_and(|parent| Flow::of_regions(module, parent).is_some()));
-            if !is_followed
-                && lists_of(module, op).any(|list| members.contains_key(&groups.find(list)))
-            {
+            let used = lists_of(module, op).map(|list| groups.find(list));
+            let used: Vec<Value> = used.filter(|group| members.contains_key(group)).collect();
+            if !is_followed && !used.is_empty() && which == Lists::All {
                 let error = error!(
                     "{} takes or gives a tensor list, which is not supported",
                     module.name(op)
                 );
                 return Err(error.at(module.location(op)));
             }
+            if which == Lists::Fixed
+                && !used.is_empty()
+                && (!is_followed || is_loop_on_host(module, op))
+            {
+                on_host.extend(used);
+            }
         }
         let mut classes = FxHashMap::default();
         for &op in ops.iter().filter(|&&op| is_list_op(module, op)) {
             if let Some(group) = lists_of(module, op).next().map(|list| groups.find(list))
                 && !classes.contains_key(&group)
+                && !on_host.contains(&group)
             {
-                classes.insert(group, class(module, &members[&group]).at(module.location(op))?);
+                let ops = &members[&group];
+                match class(module, ops).at(module.location(op)) {
+                    Ok(class) if which == Lists::All || compiles_well(module, ops, class) => {
+                        classes.insert(group, class);
+                    }
+                    Err(error) if which == Lists::All => return Err(error),
+                    _ => drop(on_host.insert(group)),
+                }
             }
         }
         let values: Vec<Value> = groups.0.keys().copied().collect();
@@ -65,6 +80,27 @@ impl Classes {
     pub fn get(&self, value: Value) -> Option<Class> {
         self.0.get(&value).copied()
     }
+
+    /// Whether `op` works on a list that is decomposed.
+    pub fn covers(&self, module: &Module, op: Op) -> bool {
+        let mut values = module.operands(op).iter().chain(module.results(op));
+        is_list_op(module, op) && values.any(|value| self.0.contains_key(value))
+    }
+}
+
+fn is_loop_on_host(module: &Module, op: Op) -> bool {
+    Flow::of_regions(module, op) == Some(Flow::While)
+        && module.walk(op).into_iter().any(|inner| crate::host::kernel_of(module, inner).is_some())
+}
+
+/// A buffer would be copied each time that its list grows, and its elements have one shape.
+fn compiles_well(module: &Module, ops: &[Op], class: Class) -> bool {
+    let suits_buffer = |&op: &Op| match module.name(op) {
+        "tf.TensorListConcat" | "tf.TensorListConcatV2" | "tf.TensorListSplit" => false,
+        "tf.TensorListScatterIntoExistingList" => true,
+        _ => class.is_counted || !resizes(module, op),
+    };
+    ops.iter().all(suits_buffer)
 }
 
 fn lists_of(module: &Module, op: Op) -> impl Iterator<Item = Value> + '_ {

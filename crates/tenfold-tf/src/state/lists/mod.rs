@@ -29,28 +29,39 @@ use super::control_flow::{
 };
 use crate::term::{ORIGIN, Term, Terms};
 
+/// Which lists are decomposed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lists {
+    /// All, or else it is an error.
+    All,
+    /// Those that compile well. The others stay, and run on the host.
+    Fixed,
+}
+
 /// Decomposes the lists that the entry functions make.
-pub fn decompose_tensor_lists(module: &mut Module) -> Result<()> {
+pub fn decompose_tensor_lists(module: &mut Module, which: Lists) -> Result<()> {
     if !super::has_op(module, |op| is_list_op(module, op)) {
         return Ok(());
     }
-    in_regions(module, &entry_functions(module), is_list, decompose_in)
+    in_regions(module, &entry_functions(module), is_list, |module, function| {
+        decompose_in(module, function, which)
+    })
 }
 
 fn is_list(ty: &Type) -> bool {
     matches!(ty.element().kind(), TypeKind::Variant(_))
 }
 
-fn is_list_op(module: &Module, op: Op) -> bool {
+pub(crate) fn is_list_op(module: &Module, op: Op) -> bool {
     module.def(op).is_some_and(|def| {
         def.name.starts_with("tf.TensorList") || def.name == "tf.EmptyTensorList"
     })
 }
 
 /// Works on a function whose lists pass through no calls, and through regions alone.
-fn decompose_in(module: &mut Module, function: Function) -> Result<()> {
+fn decompose_in(module: &mut Module, function: Function, which: Lists) -> Result<()> {
     remove_unused_in(module, function)?;
-    let (classes, body) = (Classes::of(module, function)?, function.body(module));
+    let (classes, body) = (Classes::of(module, function, which)?, function.body(module));
     let mut replaced = Vec::new();
     module.edit(|b| {
         let mut walk = Walk { b, classes, lists: FxHashMap::default(), replaced: &mut replaced };
@@ -72,7 +83,8 @@ impl<'b> Walk<'b> {
         let ops: Vec<Op> = self.b.module().ops(block).collect();
         for op in ops {
             let module = self.b.module();
-            let (flow, is_list_op) = (Flow::of_regions(&module, op), is_list_op(&module, op));
+            let (flow, is_list_op) =
+                (Flow::of_regions(&module, op), self.classes.covers(&module, op));
             let (location, blocks) =
                 (module.location(op).clone(), Vec::from_iter(module.child_blocks(op)));
             drop(module);

@@ -112,7 +112,9 @@ def cut(x: Any, n: Any) -> Any:
 def pushed_and_popped(x: Any, n: Any) -> Any:
     rows = _lists.TensorListFromTensor(tensor=x, element_shape=[3])
     rows = _loop(n, lambda i, rows: _lists.TensorListPushBack(input_handle=rows, tensor=x[0]), rows)
-    rest, last = _lists.TensorListPopBack(input_handle=rows, element_shape=-1, element_dtype=x.dtype)
+    rest, last = _lists.TensorListPopBack(
+        input_handle=rows, element_shape=-1, element_dtype=x.dtype
+    )
     rest = _lists.TensorListResize(input_handle=rest, size=n + 1)
     rest = _lists.TensorListScatterIntoExistingList(input_handle=rest, tensor=[last], indices=[n])
     return (

@@ -166,6 +166,30 @@ impl View {
     }
 }
 
+/// A walk over merged axes, as runs of neighbouring elements.
+#[derive(Debug, Clone)]
+pub struct Runs {
+    starts: Axes,
+    pub length: usize,
+}
+
+impl Runs {
+    pub fn new(mut axes: Axes) -> Runs {
+        let is_dense = axes.last().is_some_and(|axis| axis.stride == 1);
+        let length = if is_dense { axes.pop().map_or(1, |axis| axis.size) } else { 1 };
+        Runs { starts: axes, length }
+    }
+
+    pub fn count(&self) -> usize {
+        self.starts.iter().map(|axis| axis.size).product()
+    }
+
+    /// How far a run lies from the first.
+    pub fn start(&self, run: usize) -> usize {
+        locate(&self.starts, run)
+    }
+}
+
 /// How far the element at a row-major `position` of `axes` lies from the first.
 pub fn locate(axes: &[Axis], mut position: usize) -> usize {
     let mut distance = 0;

@@ -8,7 +8,12 @@ use std::{fmt, io};
 
 use memmap2::Mmap;
 
+trait Writable: AsRef<[u8]> + AsMut<[u8]> + Send + Sync {}
+
+impl<T: AsRef<[u8]> + AsMut<[u8]> + Send + Sync> Writable for T {}
+
 enum Owner {
+    Writable(Box<dyn Writable>),
     Memory(Box<dyn AsRef<[u8]> + Send + Sync>),
     File(Mmap),
 }
@@ -25,6 +30,20 @@ impl Buffer {
     pub fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Buffer {
         let range = 0..owner.as_ref().len();
         Buffer { owner: Arc::new(Owner::Memory(Box::new(owner))), range }
+    }
+
+    /// Takes over `owner`, whose bytes [`Buffer::get_mut`] can then change.
+    pub fn writable(owner: impl AsRef<[u8]> + AsMut<[u8]> + Send + Sync + 'static) -> Buffer {
+        let range = 0..owner.as_ref().len();
+        Buffer { owner: Arc::new(Owner::Writable(Box::new(owner))), range }
+    }
+
+    /// The bytes, if they can be changed and no other buffer shares them.
+    pub fn get_mut(&mut self) -> Option<&mut [u8]> {
+        match Arc::get_mut(&mut self.owner)? {
+            Owner::Writable(owner) => Some(&mut (**owner).as_mut()[self.range.clone()]),
+            _ => None,
+        }
     }
 
     /// Takes over `elements`, keeping their alignment.
@@ -45,9 +64,20 @@ impl Buffer {
 
     /// `len` zeroed bytes, aligned for every element type, after `fill` has written to them.
     pub fn filled(len: usize, fill: impl FnOnce(&mut [u8])) -> Buffer {
-        let mut words = vec![0_u64; len.div_ceil(8)];
-        fill(&mut bytemuck::cast_slice_mut(&mut words)[..len]);
-        Buffer { range: 0..len, ..Buffer::from_vec(words) }
+        struct Words(Vec<u64>);
+        impl AsRef<[u8]> for Words {
+            fn as_ref(&self) -> &[u8] {
+                bytemuck::cast_slice(&self.0)
+            }
+        }
+        impl AsMut<[u8]> for Words {
+            fn as_mut(&mut self) -> &mut [u8] {
+                bytemuck::cast_slice_mut(&mut self.0)
+            }
+        }
+        let mut words = Words(vec![0; len.div_ceil(8)]);
+        fill(&mut words.as_mut()[..len]);
+        Buffer { range: 0..len, ..Buffer::writable(words) }
     }
 
     /// Maps a regular file, which must not be changed in place while the buffer lives.
@@ -101,6 +131,7 @@ impl Deref for Buffer {
     fn deref(&self) -> &[u8] {
         let all = match &*self.owner {
             Owner::Memory(owner) => (**owner).as_ref(),
+            Owner::Writable(owner) => (**owner).as_ref(),
             Owner::File(map) => map,
         };
         &all[self.range.clone()]

@@ -184,6 +184,14 @@ impl Tensor {
         }
     }
 
+    /// The bytes, if nothing else can see them change. Narrow elements must stay canonical.
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        match &mut self.data {
+            Data::Aligned(buffer) => buffer.get_mut(),
+            _ => None,
+        }
+    }
+
     /// The bytes as they were given, at any alignment; `None` for strings.
     pub fn buffer(&self) -> Option<&Buffer> {
         match &self.data {

@@ -57,7 +57,7 @@ impl runtime::Backend for Engine {
 impl runtime::Plan for Plan {
     fn run(&self, inputs: &mut [Tensor]) -> Result<Vec<Tensor>> {
         match self {
-            Plan::Cpu(plan) => plan.run(inputs),
+            Plan::Cpu(plan) => plan.run_in_place(inputs),
             Plan::Reference(module, function) => {
                 tenfold_hlo::interpreter::run(module, *function, inputs)
             }

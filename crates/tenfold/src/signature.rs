@@ -90,19 +90,20 @@ impl Signature {
     /// The first call with new shapes compiles a plan for them. The 32 latest plans are kept.
     ///
     /// The variables that it writes keep their new values, for all signatures of the model, unless
-    /// the call fails. Calls that write take turns; others run beside them.
+    /// the call fails. Calls that write take turns; others run beside them, unless a large
+    /// variable is being updated in place.
     pub fn run(
         &self,
         inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
     ) -> Result<Outputs> {
         let program = self.runnable()?;
-        let writes = &program.bindings.writes;
-        let turn = (!writes.is_empty()).then(|| self.store.take_turn());
-        let mut results = self.execute(program, &mut self.arguments(program, inputs)?, None)?;
-        if turn.is_some() {
-            let values = results.split_off(results.len() - writes.len());
-            self.store.write(writes.iter().cloned().zip(values));
-        }
+        let results = if program.bindings.writes.is_empty() {
+            self.execute(program, &mut self.arguments(program, inputs)?, None)?
+        } else {
+            let _turn = self.store.take_turn();
+            let arguments = self.arguments(program, inputs)?;
+            self.store.update(program, arguments, |given| self.execute(program, given, None))?
+        };
         Ok(Outputs {
             specs: self.outputs.clone(),
             tensors: results.into_iter().map(Tensor).collect(),

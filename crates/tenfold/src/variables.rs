@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tenfold_ir::{Name, Result, Tensor, error};
 use tenfold_tf::host::Resources;
+use tenfold_tf::state::Bindings;
 
 use crate::formats::Program;
 
@@ -52,6 +53,32 @@ impl Store {
             });
         }
         Ok(())
+    }
+
+    /// Runs `call` on `arguments`, which end with the variables that `program` reads, and keeps the
+    /// new values that its results end with. The caller must have the turn.
+    ///
+    /// A variable that is updated in place leaves the store meanwhile, so then readers wait.
+    pub fn update<E>(
+        &self,
+        program: &Program,
+        mut arguments: Vec<Tensor>,
+        call: impl FnOnce(&mut Vec<Tensor>) -> Result<Vec<Tensor>, E>,
+    ) -> Result<Vec<Tensor>, E> {
+        let Bindings { reads, writes, updated_in_place } = &program.bindings;
+        let first = arguments.len() - reads.len();
+        let mut values = (!updated_in_place.is_empty()).then(|| lock(&self.values));
+        if let Some(values) = &mut values {
+            updated_in_place.iter().for_each(|&position| drop(values.remove(&reads[position])));
+        }
+        let results = call(&mut arguments);
+        let mut values = values.unwrap_or_else(|| lock(&self.values));
+        let mut results = results.inspect_err(|_| {
+            let given = updated_in_place.iter().map(|&at| (&reads[at], arguments.get(first + at)));
+            values.extend(given.filter_map(|(name, value)| Some((name.clone(), value?.clone()))));
+        })?;
+        values.extend(writes.iter().cloned().zip(results.split_off(results.len() - writes.len())));
+        Ok(results)
     }
 
     /// The caller must have the turn.

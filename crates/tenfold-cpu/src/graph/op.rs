@@ -51,12 +51,19 @@ pub enum NodeOp {
         starts: Vec<Start>,
         target: Axes,
     },
+    /// Inputs: the operand, its index vectors, and a window of updates for each, all dense.
+    Scatter(Box<Scatter>),
     /// An op that runs its reference loop. Its [`NodeOp::Result`]s follow it directly.
     Interpreted(Box<Interpreted>),
     Result,
 }
 
 impl NodeOp {
+    /// Whether it gives its first input with some elements changed.
+    pub fn is_update(&self) -> bool {
+        matches!(self, NodeOp::DynamicUpdate { .. } | NodeOp::Scatter(_))
+    }
+
     pub fn must_stay(&self) -> bool {
         match self {
             NodeOp::Assign(_) | NodeOp::Control(_) => true,
@@ -153,6 +160,28 @@ pub struct Gather {
     pub starts: Vec<Start>,
     /// How the slice moves with the position of its index vector, for batching axes.
     pub batch: Axes,
+}
+
+#[derive(Debug, Clone)]
+pub struct Scatter {
+    /// An entry for each component of an index vector. A window beyond a limit is dropped.
+    pub starts: Vec<Start>,
+    /// How the window moves with the position of its index vector, for batching axes.
+    pub batch: Axes,
+    /// The first window, in the result.
+    pub window: Axes,
+    pub combination: Combination,
+}
+
+/// What a scatter makes of an old element and a new one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Combination {
+    Replace,
+    Add,
+    Subtract,
+    Multiply,
+    Minimum,
+    Maximum,
 }
 
 /// A matrix product or convolution, whose result is a matrix with a column for each feature.

@@ -12,7 +12,6 @@ use smallvec::SmallVec;
 use tenfold_hlo::interpreter::Datum;
 use tenfold_tensor::{DType, Scalar, Tensor};
 
-use super::spare::OutputBuffer;
 use crate::graph::{Graph, NodeId};
 use crate::view::View;
 
@@ -64,6 +63,10 @@ pub struct Frame<'a> {
     /// The frame has the only access to the arena and the outputs.
     borrowed: PhantomData<&'a mut [u8]>,
     opaque: FxHashMap<NodeId, Datum>,
+    /// The outputs whose bytes are an input's, which must be as they were if the call fails.
+    taken_over: &'a [usize],
+    /// Bytes of those outputs that were overwritten: the output, the range, and what was there.
+    journal: (Vec<(usize, Range<usize>)>, Vec<u8>),
 }
 
 impl<'a> Frame<'a> {
@@ -71,9 +74,10 @@ impl<'a> Frame<'a> {
         places: &'a SecondaryMap<NodeId, Place>,
         arena: &'a mut [u8],
         inputs: &'a [Tensor],
-        outputs: &'a mut [OutputBuffer],
+        outputs: impl Iterator<Item = &'a mut [u8]>,
+        taken_over: &'a [usize],
     ) -> Frame<'a> {
-        let outputs = outputs.iter_mut().map(|output| NonNull::from(output.as_mut())).collect();
+        let outputs = outputs.map(NonNull::from).collect();
         Frame {
             places,
             inputs,
@@ -81,6 +85,35 @@ impl<'a> Frame<'a> {
             outputs,
             borrowed: PhantomData,
             opaque: FxHashMap::default(),
+            taken_over,
+            journal: Default::default(),
+        }
+    }
+
+    /// Whether a step must [`remember`](Frame::remember) the bytes of `node` that it overwrites.
+    pub fn is_borrowed(&self, node: NodeId) -> bool {
+        matches!(self.places[node], Place::Output(index) if self.taken_over.contains(&index))
+    }
+
+    pub fn remember(&mut self, node: NodeId, ranges: impl IntoIterator<Item = Range<usize>>) {
+        let Place::Output(index) = self.places[node] else { return };
+        let (mut entries, mut saved) = std::mem::take(&mut self.journal);
+        for range in ranges {
+            saved.extend_from_slice(&self.bytes(node)[range.clone()]);
+            entries.push((index, range));
+        }
+        self.journal = (entries, saved);
+    }
+
+    /// Puts back all that was remembered.
+    pub(super) fn undo(mut self) {
+        let (entries, saved) = &self.journal;
+        let mut end = saved.len();
+        for (index, range) in entries.iter().rev() {
+            // SAFETY: the frame has the only access to its outputs, and is not borrowed.
+            let output = unsafe { self.outputs[*index].as_mut() };
+            output[range.clone()].copy_from_slice(&saved[end - range.len()..end]);
+            end -= range.len();
         }
     }
 

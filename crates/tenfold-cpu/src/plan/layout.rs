@@ -18,14 +18,17 @@ const ALIGNMENT: usize = 64;
 /// The first and last step during which a value must be kept.
 type Lifetimes = SecondaryMap<NodeId, Option<(usize, usize)>>;
 
-/// The place of each node, and the size of the arena.
-pub(super) fn place(
-    graph: &Graph,
-    schedule: &[Entry],
-    results: &[View],
-) -> Result<(SecondaryMap<NodeId, Place>, usize)> {
+pub(super) struct Layout {
+    pub places: SecondaryMap<NodeId, Place>,
+    pub arena_bytes: usize,
+    /// Each input that an output starts as, to be updated in place, with that output.
+    pub aliases: Vec<(usize, usize)>,
+}
+
+pub(super) fn place(graph: &Graph, schedule: &[Entry], results: &[View]) -> Result<Layout> {
     let mut places = SecondaryMap::new();
-    let mut lifetimes = lifetimes(schedule);
+    let used = lifetimes(schedule);
+    let mut lifetimes = used.clone();
     for (id, node) in graph.nodes.iter() {
         match &node.op {
             NodeOp::Argument(index) => places[id] = Place::Input(*index),
@@ -44,11 +47,30 @@ pub(super) fn place(
     for result in results {
         lifetimes[result.node] = lifetimes[result.node].map(|(first, _)| (first, schedule.len()));
     }
-    let owners = update_in_place(graph, schedule, &mut lifetimes);
+    // An argument can be updated in place only if its bytes then leave as an output.
+    let mut sources: Vec<(NodeId, NodeId)> = results
+        .iter()
+        .filter_map(|result| Some((updated_argument(graph, result.node)?, result.node)))
+        .collect();
+    let owners = loop {
+        let mut trial = lifetimes.clone();
+        sources.iter().for_each(|&(argument, _)| trial[argument] = used[argument]);
+        let owners = update_in_place(graph, schedule, &mut trial);
+        let count = sources.len();
+        sources.retain(|&(argument, result)| owners[result] == Some(argument));
+        if sources.len() == count {
+            lifetimes = trial;
+            break owners;
+        }
+    };
+    let mut aliases = Vec::new();
     for (index, result) in
         results.iter().enumerate().filter(|(_, result)| graph.node(result).dtype.is_some())
     {
         let owner = owners[result.node].unwrap_or(result.node);
+        if let Place::Input(input) = places[owner] {
+            aliases.push((input, index));
+        }
         (places[owner], lifetimes[owner]) = (Place::Output(index), None);
     }
 
@@ -72,7 +94,16 @@ pub(super) fn place(
             places[id] = places[owner].clone();
         }
     }
-    Ok((places, arena.size))
+    Ok(Layout { places, arena_bytes: arena.size, aliases })
+}
+
+/// The argument that one or more updates turn into `result`.
+fn updated_argument(graph: &Graph, result: NodeId) -> Option<NodeId> {
+    let mut id = result;
+    while graph.nodes[id].op.is_update() {
+        id = graph.nodes[id].inputs[0].node;
+    }
+    (id != result && matches!(graph.nodes[id].op, NodeOp::Argument(_))).then_some(id)
 }
 
 /// A value from before a loop that is used in it lives until the loop's last step.
@@ -109,8 +140,7 @@ fn update_in_place(
     let mut owners = SecondaryMap::<NodeId, Option<NodeId>>::new();
     for (step, entry) in schedule.iter().enumerate() {
         let node = &graph.nodes[entry.node];
-        let (NodeOp::DynamicUpdate { .. }, [operand, others @ ..]) = (&node.op, &node.inputs[..])
-        else {
+        let (true, [operand, others @ ..]) = (node.op.is_update(), &node.inputs[..]) else {
             continue;
         };
         let owner_of = |id: NodeId| owners[id].unwrap_or(id);

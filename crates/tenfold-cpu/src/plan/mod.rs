@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 
 use cranelift_entity::SecondaryMap;
 pub use frame::{Frame, Index, Operands, Place, Source};
+use smallvec::SmallVec;
+use spare::OutputBuffer;
 pub use spare::SpareMemory;
 use tenfold_ir::{Context as _, Location, Module, Result, Type, ensure, error};
 use tenfold_kernels::Context;
@@ -63,6 +65,8 @@ pub struct Plan {
     places: SecondaryMap<NodeId, Place>,
     arena_bytes: usize,
     outputs: Vec<Output>,
+    /// Each input that an output starts as, with that output.
+    aliases: Vec<(usize, usize)>,
 }
 
 impl Plan {
@@ -82,7 +86,8 @@ impl Plan {
             owned.push(if needs_copy { graph.copy(&result) } else { result });
         }
         let schedule = schedule::build(engine, &graph, &owned, module)?;
-        let (places, arena_bytes) = layout::place(&graph, &schedule, &owned)?;
+        let layout::Layout { places, arena_bytes, aliases } =
+            layout::place(&graph, &schedule, &owned)?;
         let output = |view: &View| {
             graph
                 .node(view)
@@ -96,19 +101,41 @@ impl Plan {
             actions,
             places,
             arena_bytes,
+            aliases,
             outputs: owned.iter().map(output).collect(),
         })
     }
 
     /// Calls the function. Once warm, this allocates only the results.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.execute(inputs, |_, step, frame| step.run(&self.engine.context, frame))
+        self.check(inputs)?;
+        self.execute(inputs, &mut [], |_, step, frame| step.run(&self.engine.context, frame))
+    }
+
+    /// As [`Plan::run`], but an input that nothing else shares may be updated in place to give a
+    /// result, and is then left empty. If the call fails, all inputs are as they were.
+    pub fn run_in_place(&self, inputs: &mut [Tensor]) -> Result<Vec<Tensor>> {
+        self.check(inputs)?;
+        let mut taken = Vec::new();
+        for &(input, output) in &self.aliases {
+            if inputs[input].bytes_mut().is_some() {
+                let empty = Tensor::vector(Vec::<u8>::new());
+                taken.push((input, output, std::mem::replace(&mut inputs[input], empty)));
+            }
+        }
+        let context = &self.engine.context;
+        let results = self.execute(inputs, &mut taken, |_, step, frame| step.run(context, frame));
+        if results.is_err() {
+            taken.into_iter().for_each(|(input, _, tensor)| inputs[input] = tensor);
+        }
+        results
     }
 
     /// Calls the function, and gives the time of each step that ran.
     pub fn profile(&self, inputs: &[Tensor]) -> Result<Vec<StepTime>> {
         let mut totals = vec![(0, Duration::ZERO); self.actions.len()];
-        self.execute(inputs, |position, step, frame| {
+        self.check(inputs)?;
+        self.execute(inputs, &mut [], |position, step, frame| {
             let start = Instant::now();
             step.run(&self.engine.context, frame)?;
             totals[position] = (totals[position].0 + 1, totals[position].1 + start.elapsed());
@@ -146,26 +173,65 @@ impl Plan {
         self.arena_bytes
     }
 
+    /// `taken` has the inputs whose bytes are to be an output's: the input, the output, the tensor.
     fn execute(
         &self,
         inputs: &[Tensor],
-        mut run: impl FnMut(usize, &dyn Step, &mut Frame) -> Result<()>,
+        taken: &mut [(usize, usize, Tensor)],
+        run: impl FnMut(usize, &dyn Step, &mut Frame) -> Result<()>,
     ) -> Result<Vec<Tensor>> {
-        self.check(inputs)?;
         let spare = &self.engine.spare;
         let mut arena = spare.arena(self.arena_bytes);
-        let bytes = |output: &Output| match output {
-            Output::Dense(dtype, dims) => dims.iter().product::<usize>() * dtype.width(),
-            Output::Opaque(_) => 0,
+        let taken_over: SmallVec<[usize; 4]> = taken.iter().map(|(_, output, _)| *output).collect();
+        let bytes = |(index, output): (usize, &Output)| match output {
+            Output::Dense(dtype, dims) if !taken_over.contains(&index) => {
+                dims.iter().product::<usize>() * dtype.width()
+            }
+            _ => 0,
         };
-        let mut buffers: smallvec::SmallVec<[_; 4]> =
-            self.outputs.iter().map(|output| spare.output(bytes(output))).collect();
-        let mut frame = Frame::new(&self.places, &mut arena, inputs, &mut buffers);
+        let sizes = self.outputs.iter().enumerate().map(bytes);
+        let mut buffers: SmallVec<[_; 4]> = sizes.map(|bytes| spare.output(bytes)).collect();
+        let mut targets: SmallVec<[&mut [u8]; 4]> = buffers.iter_mut().map(AsMut::as_mut).collect();
+        for (input, output) in self.aliases.iter().filter(|(_, it)| !taken_over.contains(it)) {
+            targets[*output].copy_from_slice(inputs[*input].bytes());
+        }
+        for (_, output, tensor) in taken.iter_mut() {
+            targets[*output] = tensor.bytes_mut().ok_or_else(|| error!("an input is shared"))?;
+        }
+        let mut frame =
+            Frame::new(&self.places, &mut arena, inputs, targets.into_iter(), &taken_over);
+        if let Err(error) = self.follow_actions(&mut frame, run) {
+            frame.undo();
+            return Err(error);
+        }
+        let opaque = frame.into_opaque();
+        let result = |(index, (output, buffer)): (usize, (&Output, OutputBuffer))| match output {
+            Output::Dense(dtype, dims) => match taken_over.iter().position(|&it| it == index) {
+                Some(position) => Ok(taken[position].2.reshape(dims)?),
+                None => Ok(Tensor::from_buffer(*dtype, dims, buffer.into())?),
+            },
+            Output::Opaque(node) => match self.places[*node] {
+                Place::Input(index) => Ok(inputs[index].clone()),
+                _ => opaque
+                    .get(node)
+                    .cloned()
+                    .ok_or_else(|| error!("a result was not computed"))?
+                    .into_tensor(),
+            },
+        };
+        self.outputs.iter().zip(buffers).enumerate().map(result).collect()
+    }
+
+    fn follow_actions(
+        &self,
+        frame: &mut Frame,
+        mut run: impl FnMut(usize, &dyn Step, &mut Frame) -> Result<()>,
+    ) -> Result<()> {
         let mut position = 0;
         while let Some((action, location)) = self.actions.get(position) {
             position = match action {
                 Action::Run(step) => {
-                    run(position, step.as_ref(), &mut frame).at(location).map(|()| position + 1)?
+                    run(position, step.as_ref(), frame).at(location).map(|()| position + 1)?
                 }
                 Action::Jump(target) => *target,
                 Action::Switch(index, targets) => {
@@ -176,19 +242,7 @@ impl Plan {
                 }
             };
         }
-        let opaque = frame.into_opaque();
-        let results = self.outputs.iter().zip(buffers).map(|(output, buffer)| match output {
-            Output::Dense(dtype, dims) => Ok(Tensor::from_buffer(*dtype, dims, buffer.into())?),
-            Output::Opaque(node) => match self.places[*node] {
-                Place::Input(index) => Ok(inputs[index].clone()),
-                _ => opaque
-                    .get(node)
-                    .cloned()
-                    .ok_or_else(|| error!("a result was not computed"))?
-                    .into_tensor(),
-            },
-        });
-        results.collect()
+        Ok(())
     }
 
     fn check(&self, inputs: &[Tensor]) -> Result<()> {

@@ -94,7 +94,7 @@ impl AsMut<[u8]> for OutputBuffer {
 
 impl From<OutputBuffer> for Buffer {
     fn from(output: OutputBuffer) -> Buffer {
-        Buffer::new(output)
+        Buffer::writable(output)
     }
 }
 

@@ -5,7 +5,7 @@ use tenfold_kernels::{Context, CopyAxis, copy_strided};
 
 use crate::graph::{Graph, NodeId, NodeOp, Placement, Start};
 use crate::plan::{Frame, Index, Step};
-use crate::view::View;
+use crate::view::{Axis, Runs, View};
 
 /// A dense copy of up to this many bytes is not worth planning or sharing among threads.
 const SMALL: usize = 32 << 10;
@@ -124,6 +124,13 @@ impl Step for Copies {
                 continue;
             }
             let (from, to) = (copy.from.resolve(frame), copy.to.resolve(frame));
+            if frame.is_borrowed(self.target) {
+                let axes = copy.axes.iter().map(|axis| Axis::new(axis.size, axis.target_stride));
+                let part = View { node: self.target, offset: to, axes: axes.collect() };
+                let runs = Runs::new(part.merged());
+                let starts = (0..runs.count()).map(|run| (to + runs.start(run)) * width);
+                frame.remember(self.target, starts.map(|start| start..start + runs.length * width));
+            }
             let (operands, target) = frame.split(self.target);
             let (source, target) = (operands.bytes(copy.source), &mut target[to * width..]);
             match copy.dense.map(|len| len * width) {

@@ -6,16 +6,15 @@ use tenfold_tensor::DType;
 
 use crate::graph::{self, Graph, NodeId};
 use crate::plan::{Frame, Source, Step};
-use crate::view::{Axes, locate};
+use crate::view::{Runs, locate};
 
 pub struct Gather {
     shape: graph::Gather,
     operand: Source,
     indices: Source,
     wide_indices: bool,
-    /// A slice is a run of `run` neighbouring elements at each position of `runs`.
-    runs: Axes,
-    run: usize,
+    /// The first slice.
+    runs: Runs,
     width: usize,
     target: NodeId,
 }
@@ -23,27 +22,20 @@ pub struct Gather {
 impl Gather {
     pub fn new(graph: &Graph, target: NodeId, shape: &graph::Gather) -> Gather {
         let node = &graph.nodes[target];
-        let mut runs = node.inputs[0].merged();
-        let run = if runs.last().is_some_and(|axis| axis.stride == 1) {
-            runs.pop().map_or(1, |axis| axis.size)
-        } else {
-            1
-        };
         Gather {
             shape: shape.clone(),
             operand: (&node.inputs[0]).into(),
             indices: (&node.inputs[1]).into(),
             wide_indices: graph.dtype(&node.inputs[1]) == DType::I64,
-            runs,
-            run,
+            runs: Runs::new(node.inputs[0].merged()),
             width: node.width(),
             target,
         }
     }
 
     fn copy<I: Copy + Into<i64>>(&self, operand: &[u8], indices: &[I], target: &mut [u8]) {
-        let (starts, run_bytes) = (&self.shape.starts, self.run * self.width);
-        let runs: usize = self.runs.iter().map(|axis| axis.size).product();
+        let (starts, run_bytes) = (&self.shape.starts, self.runs.length * self.width);
+        let runs = self.runs.count();
         for (position, slice) in target.chunks_exact_mut(runs * run_bytes).enumerate() {
             let vector = starts.iter().zip(&indices[position * starts.len()..]);
             let moved: usize = vector
@@ -53,7 +45,7 @@ impl Gather {
                 .sum();
             let first = self.operand.offset + moved + locate(&self.shape.batch, position);
             for (run, bytes) in slice.chunks_exact_mut(run_bytes).enumerate() {
-                let from = &operand[(first + locate(&self.runs, run)) * self.width..];
+                let from = &operand[(first + self.runs.start(run)) * self.width..];
                 // A copy of a known size is a move, where any other is a call.
                 match run_bytes {
                     4 => bytes[..4].copy_from_slice(&from[..4]),
@@ -76,6 +68,6 @@ impl Step for Gather {
     }
 
     fn describe(&self) -> String {
-        format!("gather [{}, {}]", self.indices.extent / self.shape.starts.len(), self.run)
+        format!("gather [{}, {}]", self.indices.extent / self.shape.starts.len(), self.runs.length)
     }
 }

@@ -7,6 +7,7 @@ mod gather;
 mod interpreted;
 mod product;
 mod reduce;
+mod scatter;
 mod select;
 mod separable;
 
@@ -35,6 +36,7 @@ pub fn for_node(
         NodeOp::ReduceMiddle(op) => Box::new(reduce::ReduceMiddle::new(node, id, *op)),
         NodeOp::Select(selection) => Box::new(select::Select::new(graph, id, *selection)),
         NodeOp::Gather(gather) => Box::new(gather::Gather::new(graph, id, gather)),
+        NodeOp::Scatter(scatter) => Box::new(scatter::Scatter::new(graph, id, scatter)),
         NodeOp::Interpreted(op) => Box::new(interpreted::Interpreted::new(graph, node, op, module)),
         _ => return Ok(copy::Copies::new(graph, id).map(|copies| Box::new(copies) as _)),
     }))

@@ -6,6 +6,7 @@ mod elementwise;
 mod movement;
 mod product;
 mod reduce;
+mod scatter;
 mod selection;
 mod window;
 
@@ -157,8 +158,13 @@ impl Translator<'_> {
             return None;
         }
         let plain = Plain { module, op, inputs, dtype, dims };
-        let families =
-            [elementwise::translate, movement::translate, product::translate, reduce::translate];
+        let families = [
+            elementwise::translate,
+            movement::translate,
+            product::translate,
+            reduce::translate,
+            scatter::translate,
+        ];
         families
             .iter()
             .find_map(|translate| translate(graph, name, &plain))

@@ -5,7 +5,7 @@ use tenfold_tensor::{DType, Dims, Tensor};
 
 use super::Plain;
 use crate::graph::{Gather, Graph, NodeOp, Padding, Start};
-use crate::view::{Axis, View};
+use crate::view::{Axes, Axis, View};
 
 pub(super) fn translate(graph: &mut Graph, name: &str, op: &Plain) -> Option<View> {
     let (inputs, dims) = (op.inputs, &op.dims);
@@ -59,35 +59,16 @@ fn gather(
     if sizes.contains(&0) || numbers.start_index_map.is_empty() {
         return None;
     }
-    let indices = if graph.dtype(indices) == DType::I32 {
-        indices.clone()
-    } else {
-        graph.convert(indices, DType::I64)?
-    };
-    let batch_axes: Dims =
-        (0..indices.rank()).filter(|&axis| axis != numbers.index_vector_dim).collect();
-    let vector_last: Dims = batch_axes
-        .iter()
-        .copied()
-        .chain((batch_axes.len() < indices.rank()).then_some(numbers.index_vector_dim))
-        .collect();
-    let follows_operand = |&axis: &usize| {
-        let position =
-            numbers.start_indices_batching_dims.iter().position(|&batching| batching == axis);
-        Axis::new(
-            indices.axes[axis].size,
-            position.map_or(0, |at| operand.axes[numbers.operand_batching_dims[at]].stride),
-        )
-    };
+    let batching = (&numbers.start_indices_batching_dims[..], &numbers.operand_batching_dims[..]);
+    let (indices, batch) =
+        index_vectors(graph, indices, numbers.index_vector_dim, batching, operand)?;
     let start = |&axis: &usize| Start {
         limit: operand.axes[axis].size - sizes[axis],
         stride: operand.axes[axis].stride,
     };
-    let batch = indices.with_axes(batch_axes.iter().map(follows_operand)).merged();
     let gather = Gather { starts: numbers.start_index_map.iter().map(start).collect(), batch };
     let first =
         (0..operand.rank()).fold(operand.clone(), |view, axis| view.slice(axis, 0, sizes[axis], 1));
-    let indices = graph.make_dense(&indices.transpose(&vector_last));
 
     // Whole slices are stored one after another, wherever the result has their axes.
     let batch_places = (0..op.dims.len()).filter(|axis| !numbers.offset_dims.contains(axis));
@@ -98,4 +79,30 @@ fn gather(
             .add(NodeOp::Gather(Box::new(gather)), [first, indices], op.dtype, &stored)
             .untranspose(&order),
     )
+}
+
+/// The index vectors of a gather or scatter, one after another, and how the place in `operand` moves
+/// from one to the next. `batching` pairs axes of the indices with axes of the operand.
+pub(super) fn index_vectors(
+    graph: &mut Graph,
+    indices: &View,
+    vector_axis: usize,
+    batching: (&[usize], &[usize]),
+    operand: &View,
+) -> Option<(View, Axes)> {
+    let indices = match graph.dtype(indices) {
+        DType::I32 => indices.clone(),
+        _ => graph.convert(indices, DType::I64)?,
+    };
+    let batch_axes: Dims = (0..indices.rank()).filter(|&axis| axis != vector_axis).collect();
+    let has_vector = batch_axes.len() < indices.rank();
+    let vector_last: Dims =
+        batch_axes.iter().copied().chain(has_vector.then_some(vector_axis)).collect();
+    let follows_operand = |&axis: &usize| {
+        let position = batching.0.iter().position(|&paired| paired == axis);
+        let stride = position.map_or(0, |at| operand.axes[batching.1[at]].stride);
+        Axis::new(indices.axes[axis].size, stride)
+    };
+    let batch = indices.with_axes(batch_axes.iter().map(follows_operand)).merged();
+    Some((graph.make_dense(&indices.transpose(&vector_last)), batch))
 }

@@ -7,3 +7,4 @@ mod movement;
 mod plans;
 mod products;
 mod random;
+mod updates;

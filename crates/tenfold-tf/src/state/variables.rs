@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{
-    Attributes, Declared, Elements, LocationKind, Module, Name, Op, Position, Type, TypeKind,
+    Attributes, Declared, Elements, LocationKind, Module, Name, Op, Position, Type, TypeKind, Value,
 };
 
 use super::analysis::{Effects, Resource, variable_name};
@@ -110,6 +110,8 @@ fn variable(module: &Module, op: Op) -> Option<Variable> {
 pub struct Bindings {
     pub reads: Vec<Name>,
     pub writes: Vec<Name>,
+    /// The positions in `reads` of the large variables of which a call changes only a part.
+    pub updated_in_place: Vec<usize>,
 }
 
 impl Bindings {
@@ -120,13 +122,41 @@ impl Bindings {
         let given = port_attributes(module, function, "arg_attrs").split_off(arguments);
         let mut writes: Vec<Name> =
             port_attributes(module, function, "res_attrs").iter().map(name).collect();
-        for attributes in &given {
-            if let Some(write) =
-                attributes.value::<usize>(ALIASING_OUTPUT).and_then(|index| writes.get_mut(index))
+        let mut updated_in_place = Vec::new();
+        for (position, attributes) in given.iter().enumerate() {
+            let output = attributes.value::<usize>(ALIASING_OUTPUT);
+            if output
+                .is_some_and(|output| updates_part(module, function, arguments + position, output))
             {
+                updated_in_place.push(position);
+            }
+            if let Some(write) = output.and_then(|index| writes.get_mut(index)) {
                 *write = name(attributes);
             }
         }
-        Bindings { reads: given.iter().map(name).collect(), writes: writes.split_off(results) }
+        let (reads, writes) = (given.iter().map(name).collect(), writes.split_off(results));
+        Bindings { reads, writes, updated_in_place }
     }
+}
+
+/// Whether the result `output` is the large argument `input`, after scatters or writes of slices.
+fn updates_part(module: &Module, function: Function, input: usize, output: usize) -> bool {
+    /// A smaller variable is copied, so that calls which read it need not wait.
+    const FEWEST_ELEMENTS: usize = 4096;
+    let Some(body) = function.body(module) else { return false };
+    let (argument, Some(&result)) =
+        (module.arguments(body)[input], module.returned(body).get(output))
+    else {
+        return false;
+    };
+    let is_update = |&op: &Op| {
+        let name = module.name(op);
+        name.starts_with("tf.TensorScatter")
+            || ["tf.XlaDynamicUpdateSlice", "tf.Reshape", "tf.EnsureShape"].contains(&name)
+    };
+    let before =
+        |&value: &Value| Some(module.operands(module.defining_op(value).filter(is_update)?)[0]);
+    let count = module.ty(argument).shape().element_count().get();
+    count.is_none_or(|count| count >= FEWEST_ELEMENTS)
+        && std::iter::successors(before(&result), before).last() == Some(argument)
 }

@@ -235,3 +235,28 @@ fn an_optimizer_steps_its_variables() {
     run(0).unwrap();
     assert_eq!(state(&model), [("accum".into(), vec![1., 4.]), ("var".into(), vec![0., -1.])]);
 }
+
+#[test]
+fn part_of_a_large_variable_is_updated_in_place_or_not_at_all() {
+    let text = r#"
+func.func @main(%x: $V, %n: $I) -> $V {
+  %table = "tf.VarHandleOp"() {shared_name = "table", _value = dense<1.0> : $T} : () -> $G
+  "tf.ResourceScatterAdd"(%table, %n, %x) : ($G, $I, $V) -> ()
+  %row = "tf.ResourceGather"(%table, %n) : ($G, $I) -> $V
+  %y = "tf.CheckNumerics"(%row) {message = "row"} : ($V) -> $V
+  return %y : $V
+}"#;
+    let text = text.replace("$G", "tensor<!tf_type.resource<$T>>");
+    let model = load(&text.replace("$T", "tensor<4096x2xf32>"), Backend::Cpu);
+    let add = |x: f32| call(&model, "main", floats(&[2], &[x, 1.]), 7);
+    let address = || model.variables().unwrap()[0].1.as_slice::<f32>().unwrap().as_ptr();
+    assert_eq!(add(2.).unwrap(), [3., 2.]);
+    let first = address();
+    assert_says(add(f32::NAN).unwrap_err(), &["tf.CheckNumerics"]);
+    assert_eq!(add(2.).unwrap(), [5., 3.]);
+    assert_eq!(address(), first);
+
+    let (_, seen) = model.variables().unwrap().remove(0);
+    assert_eq!(add(2.).unwrap(), [7., 4.]);
+    assert_eq!(seen.as_slice::<f32>().unwrap()[14..16], [5., 3.]);
+}

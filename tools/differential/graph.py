@@ -20,6 +20,11 @@ class Edge:
 
     name: str
     value: Array
+    #: A variant, which NumPy cannot hold. `value` then has only its shape.
+    variant: Any = None
+
+    def tensor(self) -> Any:
+        return _tensor(self.value) if self.variant is None else self.variant
 
 
 class RejectedError(Exception):
@@ -72,7 +77,7 @@ class Graph:
         operands: list[Any] = []
         for port, given in zip(signature.input_arg, inputs, strict=True):
             edges = given if isinstance(given, list) else [given]
-            operands.extend(_tensor(edge.value) for edge in edges)
+            operands.extend(edge.tensor() for edge in edges)
             _connect(node, port, edges)
         self.types.update(operand.dtype.name for operand in operands)
         kinds = {attribute.name: attribute.type for attribute in signature.attr}
@@ -115,7 +120,13 @@ class Graph:
             raise RejectedError(str(error), node.name, count) from error
         self.types.update(result.dtype.name for result in results)
         names = [node.name, *(f"{node.name}:{index}" for index in range(1, len(results)))]
-        return [Edge(n, to_array(r.numpy())) for n, r in zip(names, results, strict=True)]
+        return [_edge(n, r) for n, r in zip(names, results, strict=True)]
+
+
+def _edge(name: str, result: Any) -> Edge:
+    if result.dtype == tf.variant:
+        return Edge(name, np.zeros(result.shape), result)
+    return Edge(name, to_array(result.numpy()))
 
 
 def to_array(value: Any, dtype: Any = None) -> Array:
@@ -147,10 +158,11 @@ def _execute(node: Any, signature: Any, operands: list[Any]) -> Any:
     flat: list[Any] = []
     for key, value in node.attr.items():
         holder = value.list if value.HasField("list") else value
+        if not holder.ListFields():
+            flat += [key, []]
         for field, content in holder.ListFields():
-            if field.name == "shape":
-                content = tf.TensorShape(content)
-            flat += [key, content if holder is value else list(content)]
+            convert = tf.TensorShape if field.name == "shape" else lambda item: item
+            flat += [key, convert(content) if holder is value else list(map(convert, content))]
     count = 0
     for port in signature.output_arg:
         if port.type_list_attr:
@@ -164,10 +176,11 @@ def _execute(node: Any, signature: Any, operands: list[Any]) -> Any:
 def _connect(node: Any, port: Any, edges: Sequence[Edge]) -> None:
     """Adds the inputs of one port, and the attributes that they imply."""
     node.input.extend(edge.name for edge in edges)
-    types = [tf.as_dtype(edge.value.dtype).as_datatype_enum for edge in edges]
+    types = [edge.tensor().dtype.as_datatype_enum for edge in edges]
     if port.number_attr:
         node.attr[port.number_attr].i = len(edges)
-    if port.type_attr:
+    if port.type_attr and types:
         node.attr[port.type_attr].type = types[0]
     if port.type_list_attr:
+        node.attr[port.type_list_attr].list.SetInParent()
         node.attr[port.type_list_attr].list.type.extend(types)

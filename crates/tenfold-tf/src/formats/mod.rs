@@ -6,6 +6,7 @@
 mod attribute;
 mod checkpoint;
 mod diff;
+pub mod example;
 mod executor;
 mod export;
 mod folder;
@@ -19,12 +20,14 @@ mod proto;
 mod restore;
 mod saved_graph;
 mod saved_model;
+pub(crate) mod serialized;
 mod signatures;
 mod stored;
 mod tensor;
 #[cfg(test)]
 mod tests;
 mod text_format;
+pub(crate) mod wire;
 
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Tensor, Type};

@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 use tenfold_ir::{
-    Attribute, Attributes, Declared, Elements, List, Name, NewOp, OpDef, OpName, Result, Symbol,
-    Tensor, Type, TypeKind, Value, Values, ensure, error,
+    Attribute, Attributes, Declared, Elements, List, Name, NewOp, OpDef, OpName, PortDef, Result,
+    Symbol, Tensor, Type, TypeKind, Value, Values, ensure, error,
 };
 
 use super::graph::Output;
 use super::import::{Importer, Scope};
 use super::proto::NodeDef;
+use super::signatures::{self, OPERAND_SEGMENTS, RESULT_SEGMENTS};
 use super::{attribute, tensor};
 use crate::ops;
 
@@ -32,6 +33,17 @@ pub fn is_placeholder(node: &NodeDef) -> bool {
 
 pub fn is_untyped(ty: &Type) -> bool {
     *ty == *UNKNOWN
+}
+
+/// Adds to `stated` the sizes of the groups of operands and results that `op` has with these
+/// attributes, where they can differ.
+fn state_segments(op: &str, attributes: &Attributes, stated: &mut Attributes) -> Result<()> {
+    if let Some(signature) = signatures::find(op) {
+        let outputs = signature.outputs().map(|(_, typing)| typing);
+        stated.set(OPERAND_SEGMENTS, signatures::segment_sizes(signature.inputs(), attributes)?);
+        stated.set(RESULT_SEGMENTS, signatures::segment_sizes(outputs, attributes)?);
+    }
+    Ok(())
 }
 
 /// The values of a node's outputs.
@@ -128,16 +140,28 @@ impl Importer<'_> {
         if def == ops::VarHandleOp::def() {
             op = op.attribute("_value", self.saved_value(node)?);
         }
+        let is_grouped = |ports: &[PortDef]| ports.iter().filter(|port| port.variadic).count() > 1;
+        if is_grouped(def.operands) || is_grouped(def.results) {
+            let attributes = self.public_attributes(node)?;
+            state_segments(&node.op, &attributes, &mut op.attributes)
+                .map_err(|error| error.about(def.name))?;
+        }
+        let segments = op.attributes.value::<Vec<usize>>(RESULT_SEGMENTS);
         let results = self.b.build(op)?;
         for (name, value) in undeclared {
-            if !value.is_some_and(|value| self.is_implied(name, &value, [operands, &results])) {
+            if !value.is_some_and(|value| self.is_implied(name, &value, [operands, &results]))
+                && !signatures::find(&node.op).is_some_and(|known| known.is_typing(name))
+            {
                 self.warnings.entry((def.name.into(), name.into())).or_insert_with(|| {
                     error!("{} has the unknown attribute '{name}', which is ignored", def.name)
                         .at(&self.b.location())
                 });
             }
         }
-        Ok(Results::Typed(def, results))
+        let Some(segments) = segments else { return Ok(Results::Typed(def, results)) };
+        let places = def.results.iter().zip(segments);
+        let places = places.flat_map(|(port, size)| (0..size).map(|index| (port.name, index)));
+        Ok(Results::Placed(places.zip(results).collect()))
     }
 
     /// Whether an attribute only repeats the number or element types of an op's values.

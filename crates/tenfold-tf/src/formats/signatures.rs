@@ -8,12 +8,16 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
-use tenfold_ir::{Attribute, Attributes, List, Result, Type, bail, ensure};
+use tenfold_ir::{Attribute, Attributes, List, Result, Tensor, Type, bail, ensure};
 
 use super::tensor;
 
 /// Far more than any graph has.
 const MOST_OUTPUTS: usize = 1 << 16;
+
+/// The attributes that give the size of each group of an op's operands and results.
+pub const OPERAND_SEGMENTS: &str = "operandSegmentSizes";
+pub const RESULT_SEGMENTS: &str = "resultSegmentSizes";
 
 #[derive(Clone, Copy)]
 pub struct Signature {
@@ -78,6 +82,14 @@ impl Signature {
         tensor::element_type(defaults.find(|&(name, _)| name == attribute)?.1.parse().ok()?).ok()
     }
 
+    /// Whether `attribute` gives the number or the types of some inputs or outputs.
+    pub fn is_typing(self, attribute: &str) -> bool {
+        self.inputs().chain(self.outputs().map(|(_, typing)| typing)).any(|typing| match typing {
+            Typing::One(name) | Typing::List(name) => name == attribute,
+            Typing::Repeated { count, element } => count == attribute || element == attribute,
+        })
+    }
+
     /// The element types that `typing` stands for in a node with these attributes.
     pub fn elements(self, typing: Typing, attributes: &Attributes) -> Result<Vec<Type>> {
         let element = |name: &str| match (name.parse(), self.default_type(name)) {
@@ -97,11 +109,45 @@ impl Signature {
     }
 }
 
+/// How many values each of `typings` has in a node with these attributes. It is `None` if their
+/// total tells, because all lists have one length.
+pub fn segment_sizes(
+    typings: impl Iterator<Item = Typing> + Clone,
+    attributes: &Attributes,
+) -> Result<Option<Attribute>> {
+    let mut lengths = typings.clone().filter_map(|typing| match typing {
+        Typing::One(_) => None,
+        Typing::Repeated { count: name, .. } | Typing::List(name) => Some(name),
+    });
+    let first = lengths.next();
+    if lengths.all(|name| Some(name) == first) {
+        return Ok(None);
+    }
+    let size = |typing| {
+        // A SavedModel leaves out a length of 0 where that is the default.
+        let size = match typing {
+            Typing::One(_) => 1,
+            Typing::Repeated { count, .. } => {
+                attributes.require::<Option<usize>>(count)?.unwrap_or(0)
+            }
+            Typing::List(name) => {
+                attributes.require::<Option<List<Attribute>>>(name)?.map_or(0, |list| list.len())
+            }
+        };
+        ensure!(size <= MOST_OUTPUTS, "cannot have a list of {size} inputs or outputs");
+        Ok(size as i32)
+    };
+    let sizes = typings.map(size).collect::<Result<_>>()?;
+    Ok(Some(Attribute::DenseArray(Tensor::vector(sizes).into())))
+}
+
 /// Deals `elements` out to `typings`, and sets the attributes that say so. Gives how many each
-/// takes. Lists have the lengths that `attributes` state, and the others share the rest equally.
+/// takes. Lists have the lengths in the attribute `segments`, or else those that the other
+/// attributes state, and the remaining ones share the rest equally.
 pub fn deal(
     typings: impl Iterator<Item = Typing> + Clone,
     elements: &[Type],
+    segments: &str,
     attributes: &mut Attributes,
 ) -> Result<Vec<usize>> {
     let is_alone = typings.clone().filter(|typing| !matches!(typing, Typing::One(_))).count() == 1;
@@ -111,7 +157,10 @@ pub fn deal(
         Typing::Repeated { count, .. } => attributes.value::<usize>(count),
         Typing::List(name) => attributes.value::<List<Attribute>>(name).map(|list| list.len()),
     };
-    let stated: Vec<Option<usize>> = typings.clone().map(stated).collect();
+    let stated: Vec<Option<usize>> = match attributes.value::<Vec<usize>>(segments) {
+        Some(sizes) => sizes.into_iter().map(|size| Some(size.min(MOST_OUTPUTS))).collect(),
+        None => typings.clone().map(stated).collect(),
+    };
     let (taken, open) = (
         stated.iter().flatten().sum::<usize>(),
         stated.iter().filter(|count| count.is_none()).count(),

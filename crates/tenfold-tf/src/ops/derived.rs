@@ -20,6 +20,19 @@ pub fn elements(op: &OpView) -> Option<Attribute> {
     ))
 }
 
+/// The element type of each result in the group `index` of an op that has several.
+pub fn group(op: &OpView, index: usize) -> Option<Attribute> {
+    let sizes: Vec<usize> = op.attributes.value("resultSegmentSizes").unwrap_or_default();
+    let before = sizes.iter().take(index).fold(0, |sum: usize, &size| sum.saturating_add(size));
+    let group = op.declared.iter().skip(before).take(sizes.get(index).copied().unwrap_or(0));
+    Some(Attribute::Array(group.map(|ty| Attribute::Type(ty.element().clone())).collect()))
+}
+
+/// The element type of the result `index`.
+pub fn element_of(op: &OpView, index: usize) -> Option<Attribute> {
+    op.declared.get(index)?.element().clone().into_attribute()
+}
+
 /// The number of results.
 pub fn count(op: &OpView) -> Option<Attribute> {
     op.declared.len().into_attribute()

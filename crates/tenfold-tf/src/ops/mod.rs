@@ -5,12 +5,14 @@
 
 #[cfg(test)]
 mod catalog;
+mod collector;
 pub(crate) mod derived;
 mod formulas;
 mod numbers;
 mod offset;
 mod operands;
 mod unrolling;
+mod variant;
 mod window;
 
 macro_rules! families {
@@ -28,6 +30,7 @@ families![
     binning,
     blocks,
     casts,
+    containers,
     control_flow,
     convolution,
     creation,
@@ -45,8 +48,10 @@ families![
     normalization,
     optimizers,
     padding,
+    parsing,
     partitions,
     pooling,
+    ragged,
     ranking,
     reduction,
     references,
@@ -60,6 +65,7 @@ families![
     selection,
     shapes,
     slicing,
+    sparse,
     stacks,
     tensor_arrays,
     unary,

@@ -65,7 +65,21 @@ wide! {
 }
 
 /// Calls a function that is generic over [`Wide`], with the type that stands for `dtype`.
+/// The form `W => body` evaluates `body` with `W` naming that type.
 macro_rules! in_wide_type {
+    (@as $rust:ty, $wide:ident => $body:expr) => {{
+        type $wide = $rust;
+        $body
+    }};
+    ($dtype:expr, $wide:ident => $body:expr) => {
+        match $crate::ops::numbers::wide_type($dtype) {
+            DType::F32 => in_wide_type!(@as f32, $wide => $body),
+            DType::F64 => in_wide_type!(@as f64, $wide => $body),
+            DType::I64 => in_wide_type!(@as i64, $wide => $body),
+            DType::U64 => in_wide_type!(@as u64, $wide => $body),
+            _ => in_wide_type!(@as tenfold_tensor::Complex64, $wide => $body),
+        }
+    };
     ($dtype:expr, $function:ident($($argument:expr),*)) => {
         match $crate::ops::numbers::wide_type($dtype) {
             DType::F32 => $function::<f32>($($argument),*),

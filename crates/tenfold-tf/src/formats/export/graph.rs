@@ -18,7 +18,7 @@ use crate::executor::{split_controls, wrapped_op};
 use crate::formats::proto::{
     Argument, AttrKind, FunctionDef, FunctionLibrary, GraphDef, NodeDef, StringEntry, Versions,
 };
-use crate::formats::signatures::{self, Signature};
+use crate::formats::signatures::{self, OPERAND_SEGMENTS, RESULT_SEGMENTS, Signature};
 use crate::formats::{Imported, Port};
 use crate::ops::VarHandleOp;
 
@@ -364,9 +364,10 @@ fn typed(
     let counts = signatures::deal(
         signature.outputs().map(|(_, typing)| typing),
         &elements(outputs),
+        RESULT_SEGMENTS,
         attributes,
     )?;
-    signatures::deal(signature.inputs(), &elements(inputs), attributes)?;
+    signatures::deal(signature.inputs(), &elements(inputs), OPERAND_SEGMENTS, attributes)?;
     let ports = signature.outputs().zip(counts);
     Ok(ports.flat_map(|((port, _), count)| (0..count).map(move |index| (port, index))).collect())
 }

@@ -3,7 +3,7 @@
 //! A function first becomes a graph with an island for each op, whose control edges keep the order
 //! of its effects. Each island is then one node.
 
-mod attributes;
+pub(super) mod attributes;
 mod bundle;
 mod graph;
 mod names;

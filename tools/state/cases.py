@@ -231,5 +231,27 @@ def arrays_and_stacks() -> Case:
     return Case("arrays", {f.__name__: f for f in signatures}, counts=(2, 0, 3, 4))
 
 
+def generators() -> Case:
+    """The counter starts just below a carry."""
+    state = tf.Variable([-700, 5, 77], dtype=tf.int64, name="state")
+    generator = tf.random.Generator(state=state, alg="philox")
+
+    def methods(x: Any, n: Any) -> Any:
+        drawn = [generator.normal(tf.shape(x)), generator.uniform([n], maxval=9, dtype=tf.int32)]
+        generator.skip(n)
+        return *drawn, generator.binomial([2, 3], counts=40.0, probs=abs(x[0]))
+
+    def raw_ops(x: Any, n: Any) -> Any:
+        given = {"resource": state.handle, "algorithm": 1}
+        raw.RngSkip(**given, delta=tf.cast(n, tf.int64))
+        given["shape"] = tf.shape(x)
+        ops = [raw.StatefulUniform, raw.StatefulStandardNormalV2, raw.StatefulTruncatedNormal]
+        between = raw.StatefulUniformInt(**given, minval=-3, maxval=n + 1)
+        return between, raw.StatefulUniformFullInt(**given), [op(**given) for op in ops]
+
+    return Case("generators", {"methods": methods, "raw_ops": raw_ops}, [state])
+
+
 def all_cases() -> Iterator[Callable[[], Case]]:
     yield from [optimizers, variable_ops, recurrent, loops, list_ops, arrays_and_stacks]
+    yield generators

@@ -39,6 +39,7 @@ mod rules;
 mod syntax;
 mod typing;
 
+pub use custom_calls::factorizations;
 pub use expr::{Build, Expr};
 pub use foreign::make_runnable;
 pub use passes::{describe_op, inline_function, specialize, unsupported_ops};

@@ -82,7 +82,7 @@ impl Step for Interpreted {
     }
 }
 
-fn read(context: &Context, frame: &Frame, (view, dtype): &Typed) -> Result<Datum> {
+pub(super) fn read(context: &Context, frame: &Frame, (view, dtype): &Typed) -> Result<Datum> {
     let tensor = frame.tensor(view.node);
     let Some(dtype) = *dtype else {
         let datum = tensor.cloned().map(Datum::from).or_else(|| frame.opaque(view.node).cloned());

@@ -3,6 +3,7 @@
 mod attention;
 mod copy;
 mod epilogue;
+mod fourier;
 mod gather;
 mod interpreted;
 mod product;
@@ -37,7 +38,10 @@ pub fn for_node(
         NodeOp::Select(selection) => Box::new(select::Select::new(graph, id, *selection)),
         NodeOp::Gather(gather) => Box::new(gather::Gather::new(graph, id, gather)),
         NodeOp::Scatter(scatter) => Box::new(scatter::Scatter::new(graph, id, scatter)),
-        NodeOp::Interpreted(op) => Box::new(interpreted::Interpreted::new(graph, node, op, module)),
+        NodeOp::Interpreted(op) => match fourier::Fourier::new(graph, node, op, module) {
+            Some(transform) => Box::new(transform),
+            None => Box::new(interpreted::Interpreted::new(graph, node, op, module)),
+        },
         _ => return Ok(copy::Copies::new(graph, id).map(|copies| Box::new(copies) as _)),
     }))
 }

@@ -6,6 +6,8 @@ mod check;
 mod linalg;
 mod lowerings;
 
+pub use linalg::factorizations;
+
 pub(crate) use assertion::{check_assertion, remove_assertions};
 use call::Inline;
 pub(crate) use call::{Call, bind_shape_operands};

@@ -1,6 +1,6 @@
 //! Fourier transforms, computed in double precision.
 
-use rustfft::{FftDirection, FftPlanner};
+use rustfft::{FftDirection, FftPlannerScalar};
 use tenfold_ir::{DType, Dim, Result, Tensor, Type, Types, bail, ensure, family};
 use tenfold_tensor::{Complex64, row_major_strides};
 
@@ -84,7 +84,7 @@ impl Fft {
             )
         };
         let (plan, stride) =
-            (FftPlanner::new().plan_fft(length, direction), row_major_strides(&dims)[axis]);
+            (FftPlannerScalar::new().plan_fft(length, direction), row_major_strides(&dims)[axis]);
         for (from, to) in firsts(input.shape()).zip(firsts(&dims)) {
             let at = |k: usize| source[from + k * stride];
             let mut line: Vec<_> = (0..length)

@@ -109,6 +109,7 @@ pub fn widen<T: Wide>(tensor: &Tensor) -> Result<Cow<'_, [T]>> {
     Ok(match tensor.dtype() {
         dtype if dtype == T::DTYPE => tensor.as_slice()?.into(),
         DType::F32 => each::<f32, T>(tensor)?.into(),
+        DType::F64 => each::<f64, T>(tensor)?.into(),
         DType::I32 => each::<i32, T>(tensor)?.into(),
         dtype => {
             ensure!(dtype != DType::String, "needs numbers, but got strings");
@@ -168,4 +169,27 @@ pub fn take_rows(tensor: &Tensor, depth: usize, rows: &[usize]) -> Result<Tensor
             slot.copy_from_slice(&from[row * size..][..size]);
         }
     })?)
+}
+
+/// The position in a tensor of the shape `from` that broadcasting to `to` brings to `position`.
+pub fn broadcast_source(from: &[usize], to: &[usize], mut position: usize) -> usize {
+    let (mut source, mut stride) = (0, 1);
+    for (&from, &to) in from.iter().rev().zip(to.iter().rev()) {
+        source += position % to % from * stride;
+        (position, stride) = (position / to, stride * from);
+    }
+    source
+}
+
+/// The elements of `tensor` as it is broadcast to `shape`, which it must fit.
+pub fn broadcast_f64s(tensor: &Tensor, shape: &[usize]) -> Result<Vec<f64>> {
+    let (values, from) = (widen::<f64>(tensor)?, tensor.shape());
+    if from == shape {
+        return Ok(values.into_owned());
+    }
+    let mut all = repeated(shape, 0.0)?;
+    for (position, slot) in all.iter_mut().enumerate() {
+        *slot = values[broadcast_source(from, shape, position)];
+    }
+    Ok(all)
 }

@@ -134,6 +134,17 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "tf.ReadVariableOp",
     "tf.ResourceGather",
     "tf.VarHandleOp",
+    // These need a generator's variable.
+    "tf.RngReadAndSkip",
+    "tf.RngSkip",
+    "tf.StatefulRandomBinomial",
+    "tf.StatefulStandardNormal",
+    "tf.StatefulStandardNormalV2",
+    "tf.StatefulTruncatedNormal",
+    "tf.StatefulUniform",
+    "tf.StatefulUniformFullInt",
+    "tf.StatefulUniformInt",
+    "tf._KeyedBinomial",
     // This needs JAX.
     "tf.XlaCallModule",
 ];

@@ -72,6 +72,23 @@ fn factor<T: Number>(a: &mut Matrix<T>, mut pivot: impl FnMut(&mut Matrix<T>, us
     }))
 }
 
+/// The orthonormal factor with `inner` columns, and the triangular one with as many rows.
+pub fn factor_qr<T: Number>(mut a: Matrix<T>, inner: usize) -> [Matrix<T>; 2] {
+    let steps = 0..a.rows.min(a.columns);
+    let step = |step: usize| {
+        let reflector = Reflector::clear(&mut a, step, step).adjoint();
+        reflector.reflect_columns(&mut a, step + 1);
+        reflector.adjoint()
+    };
+    let reflectors: Vec<Reflector<T>> = steps.map(step).collect();
+    let mut q = Matrix::from_fn(a.rows, inner, |i, j| real(f64::from(i == j)));
+    reflectors
+        .iter()
+        .rev()
+        .for_each(|reflector| reflector.reflect_columns(&mut q, reflector.start));
+    [q, Matrix::from_fn(inner, a.columns, |i, j| if i <= j { a[(i, j)] } else { T::default() })]
+}
+
 /// `geqrf`
 pub fn qr<T: Number>(_: &Call, [mut a]: [Matrix<T>; 1]) -> Result<Vec<Output>> {
     let taus = factor(&mut a, |_, _| {});

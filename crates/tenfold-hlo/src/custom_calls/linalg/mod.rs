@@ -6,6 +6,12 @@ mod householder;
 mod outputs;
 mod spectral;
 
+/// Dense factorisations, for the dialects above this one.
+pub mod factorizations {
+    pub use super::elimination::{TridiagonalSystem, factor_cholesky, factor_lu};
+    pub use super::householder::factor_qr;
+}
+
 use num_complex::Complex64;
 use outputs::Output;
 use tenfold_ir::{Result, Scalar, Tensor, Type, ensure, error};

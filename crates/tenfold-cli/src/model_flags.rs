@@ -23,6 +23,10 @@ pub struct ModelFlags {
     /// An output or a graph's tensor to compute, in place of all outputs
     #[arg(long, value_name = "TENSOR")]
     fetch: Vec<String>,
+
+    /// Let the model read and write any file, and not only read its own assets
+    #[arg(long)]
+    allow_files: bool,
 }
 
 #[derive(clap::Args)]
@@ -58,7 +62,7 @@ impl BackendFlags {
 impl ModelFlags {
     /// Loads the model. Of a GraphDef, any tensor that `inputs` names becomes an input.
     pub fn load(&self, options: Options, inputs: &[&str]) -> Result<Model> {
-        let mut options = options.fetches(&self.fetch);
+        let mut options = options.fetches(&self.fetch).allow_files(self.allow_files);
         if let Some(tags) = &self.tags {
             options = options.tags(tags);
         }

@@ -34,6 +34,7 @@ mod plan_cache;
 mod report;
 mod signature;
 mod spec;
+mod startup;
 mod tensor;
 #[cfg(test)]
 mod tests;

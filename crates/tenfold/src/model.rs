@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use tenfold_ir::{Context, Location, Name, Type, error};
 use tenfold_tf::formats::suggest;
+use tenfold_tf::host::Files;
 
 use crate::backend::Engine;
 use crate::error::Blame;
@@ -46,9 +47,13 @@ impl Model {
     pub(crate) fn read(source: tenfold_ir::Result<Source>, options: &Options) -> Result<Model> {
         let source = source.blame(ErrorKind::Model)?;
         let location = source.location();
+        let folder = match &source {
+            Source::Folder(folder) => Some(folder.clone()),
+            Source::File { .. } => None,
+        };
         let (format, entries) = formats::read(source, options).blame(ErrorKind::Model)?;
         let engine = Arc::new(Engine::new(options));
-        let store = Arc::new(Store::default());
+        let store = Arc::new(Store::new(Files { folder, allows_all: options.allows_files }));
         let signatures = entries
             .into_iter()
             .map(|entry| Signature::new(entry, &location, engine.clone(), store.clone()));

@@ -34,6 +34,7 @@ pub struct Options {
     pub(crate) tags: Option<Vec<String>>,
     pub(crate) feeds: Vec<String>,
     pub(crate) fetches: Vec<String>,
+    pub(crate) allows_files: bool,
 }
 
 impl Options {
@@ -68,6 +69,12 @@ impl Options {
     /// TensorFlow graph, such as `dense/BiasAdd:0`.
     pub fn fetches(self, tensors: impl IntoIterator<Item = impl Into<String>>) -> Options {
         Options { fetches: distinct(tensors), ..self }
+    }
+
+    /// Whether the model may read, write and list any file that the process can. By default it
+    /// reads only its own assets, and one with other file ops is refused.
+    pub fn allow_files(self, allows_files: bool) -> Options {
+        Options { allows_files, ..self }
     }
 
     /// Loads a model's file or folder; see [`Model::load`].

@@ -125,6 +125,9 @@ pub(crate) fn expect_supported(ops: &[UnsupportedOp]) -> Result<()> {
     for UnsupportedOp { name, count, location } in ops {
         let more = if *count > 1 { format!(", and {} more", count - 1) } else { String::new() };
         error = error.note(format!("{name} is at {location}{more}"));
+        if let Some(reason) = tenfold_tf::ops::refusal(name) {
+            error = error.note(format!("  {reason}"));
+        }
     }
     if let Some(name) = names.iter().find(|name| tenfold_tf::passes::writes_variable(name)) {
         error = error.help(format!(

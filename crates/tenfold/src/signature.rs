@@ -39,6 +39,8 @@ impl Signature {
         store: Arc<Store>,
     ) -> Signature {
         let Entry { name, inputs, outputs, load } = entry;
+        let shared = store.clone();
+        let load = move || load()?.restricted_to(shared.resources.files());
         let place =
             LocationKind::Named { name: format!("signature {name}").into(), inner: model.clone() };
         Signature {
@@ -230,6 +232,12 @@ impl Signature {
         report::expect_supported(&program.unsupported)
             .at(&self.location)
             .blame(ErrorKind::Unsupported)?;
+        if let Some(initializer) = &program.initializer {
+            initializer
+                .run(&self.engine, &self.store)
+                .at(&self.location)
+                .blame(ErrorKind::Model)?;
+        }
         Ok(program)
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tenfold_ir::{Name, Result, Tensor, error};
-use tenfold_tf::host::Resources;
+use tenfold_tf::host::{Files, Resources};
 use tenfold_tf::state::Bindings;
 
 use crate::formats::Program;
@@ -27,6 +27,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Store {
+    pub fn new(files: Files) -> Store {
+        Store { resources: Resources::new(files), ..Store::default() }
+    }
+
     /// Waits until no other call writes.
     pub fn take_turn(&self) -> MutexGuard<'_, ()> {
         lock(&self.turn)

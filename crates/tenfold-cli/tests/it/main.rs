@@ -11,3 +11,4 @@ mod reports;
 mod run;
 mod stablehlo_files;
 mod stablehlo_programs;
+mod text;

@@ -8,6 +8,7 @@ use tenfold_ir::{Location, Name, Result, error};
 use tenfold_tensor::Buffer;
 
 /// Files named by relative paths such as `variables/variables.index`.
+#[derive(Clone)]
 pub enum Folder {
     Disk(PathBuf),
     Memory(BTreeMap<String, Buffer>),

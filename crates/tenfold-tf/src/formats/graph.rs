@@ -39,7 +39,7 @@ pub struct Graph<'a> {
     pub nodes: &'a [NodeDef],
     file: Name,
     /// Empty for the main graph.
-    function: Name,
+    pub function: Name,
     by_name: FxHashMap<&'a str, usize>,
     arguments: Option<FxHashMap<&'a str, usize>>,
 }

@@ -80,7 +80,8 @@ pub(super) fn request<'a>(
     needed.sort_unstable();
     for node in needed.into_iter().filter(|&node| node::is_placeholder(&graph.nodes[node])) {
         let output = Output { node, port: "", index: 0 };
-        if !is_fed(Edge::Output(output)) {
+        let is_given = !file.keeps_graphs && file.given.contains_key(&graph.nodes[node].name);
+        if !is_fed(Edge::Output(output)) && !is_given {
             fed.push((graph.nodes[node].name.clone(), output));
         }
     }
@@ -113,7 +114,7 @@ pub(super) fn unused_outputs<'a>(
             def.is_some_and(|def| def.kind == OpKind::Constant || def.results.is_empty());
         // A loop has an exit for each variable and a branch has both pivots, wanted or not.
         let is_plumbing = super::executor::is_plumbing(graph, index);
-        if is_leftover || is_plumbing || node::is_placeholder(node) {
+        if is_leftover || is_plumbing || node::makes_table(node) || node::is_placeholder(node) {
             continue;
         }
         for output in 0..output_count(file, node) {

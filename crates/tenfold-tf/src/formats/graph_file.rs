@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use tenfold_ir::{Context, Location, Name, Result, error};
+use tenfold_ir::{Context, Location, Name, Result, Tensor, error};
 use tenfold_tensor::Buffer;
 
 use super::graph::Graph;
@@ -17,6 +17,10 @@ pub struct GraphFile {
     pub producer: i32,
     /// Whether to import every function as a `tf_executor.graph`, and not only where that is needed.
     pub keeps_graphs: bool,
+    /// The nodes of the main graph to which loading gives a value, such as an asset's path.
+    pub given: FxHashMap<String, Tensor>,
+    /// The nodes that run, in turn, before the first call.
+    pub initializers: Vec<String>,
     functions: FxHashMap<String, Bytes>,
 }
 
@@ -31,7 +35,8 @@ impl GraphFile {
             functions.insert(header.signature.unwrap_or_default().name, function);
         }
         let producer = graph.versions.unwrap_or_default().producer;
-        Ok(GraphFile { name, bytes, nodes: graph.nodes, producer, keeps_graphs: false, functions })
+        let (nodes, (keeps_graphs, given, initializers)) = (graph.nodes, Default::default());
+        Ok(GraphFile { name, bytes, nodes, producer, keeps_graphs, given, initializers, functions })
     }
 
     pub fn location(&self) -> Location {

@@ -41,6 +41,26 @@ pub fn import(
     variables: &Variables,
     request: Request,
 ) -> Result<Imported> {
+    import_with(file, graph, variables, request, Vec::new())
+}
+
+/// Imports a function that only runs the nodes `effects`, in turn.
+pub fn import_effects(
+    file: &GraphFile,
+    graph: &Graph,
+    variables: &Variables,
+    effects: Vec<usize>,
+) -> Result<Imported> {
+    import_with(file, graph, variables, Request { feeds: vec![], fetches: vec![] }, effects)
+}
+
+fn import_with(
+    file: &GraphFile,
+    graph: &Graph,
+    variables: &Variables,
+    request: Request,
+    effects: Vec<usize>,
+) -> Result<Imported> {
     let b = Builder::new(Module::new());
     b.set_simplifies(false);
     let (pending, seen, warnings) = Default::default();
@@ -60,7 +80,7 @@ pub fn import(
             .zip(inputs.iter().map(|port| port.ty.clone()))
             .collect(),
         returned: fetched.into_iter().map(Edge::Output).collect(),
-        effects: Vec::new(),
+        effects,
     };
     let function = importer.body(&name, body)?;
     while let Some(callee) = importer.pending.pop_front() {

@@ -22,6 +22,7 @@ mod saved_graph;
 mod saved_model;
 pub(crate) mod serialized;
 mod signatures;
+mod startup;
 mod stored;
 mod tensor;
 #[cfg(test)]

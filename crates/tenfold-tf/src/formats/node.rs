@@ -10,7 +10,7 @@ use tenfold_ir::{
 
 use super::graph::Output;
 use super::import::{Importer, Scope};
-use super::proto::NodeDef;
+use super::proto::{AttrKind, NodeDef};
 use super::signatures::{self, OPERAND_SEGMENTS, RESULT_SEGMENTS};
 use super::{attribute, tensor};
 use crate::ops;
@@ -29,6 +29,10 @@ pub fn definition(op: &str) -> Option<&'static OpDef> {
 
 pub fn is_placeholder(node: &NodeDef) -> bool {
     matches!(node.op.as_str(), "Placeholder" | "PlaceholderV2")
+}
+
+pub fn makes_table(node: &NodeDef) -> bool {
+    node.op.contains("HashTable")
 }
 
 pub fn is_untyped(ty: &Type) -> bool {
@@ -91,6 +95,12 @@ impl Results<'_> {
 impl Importer<'_> {
     pub fn node<'a>(&mut self, scope: &Scope<'_, 'a>, index: usize) -> Result<Results<'a>> {
         let node = &scope.graph.nodes[index];
+        let is_loaded = scope.graph.function.is_empty() && !self.file.keeps_graphs;
+        if let Some(value) = self.file.given.get(&node.name).filter(|_| is_loaded) {
+            let constant =
+                NewOp::new::<ops::Const>(&[]).attribute("value", Elements::from(value.clone()));
+            return Ok(Results::Typed(constant.def, self.b.build(constant)?));
+        }
         let operands = scope.graph.operands(index).map(|edge| scope.value(edge?));
         let operands: Values = operands.collect::<Result<_>>()?;
         if let Some(element) = self.unreadable_constant(node) {
@@ -107,6 +117,9 @@ impl Importer<'_> {
                 let constant =
                     NewOp::new::<ops::Const>(&[]).attribute("value", self.variable(node)?);
                 Ok(Results::Typed(constant.def, self.b.build(constant)?))
+            }
+            (_, Some(def)) if is_typed && makes_table(node) && !self.file.keeps_graphs => {
+                self.typed(&self.named_table(node, &scope.graph.function), def, &operands)
             }
             (_, Some(def)) if is_typed => self.typed(node, def, &operands),
             (_, Some(def)) => self.untyped(scope, index, def.into(), &operands),
@@ -162,6 +175,21 @@ impl Importer<'_> {
         let places = def.results.iter().zip(segments);
         let places = places.flat_map(|(port, size)| (0..size).map(|index| (port.name, index)));
         Ok(Results::Placed(places.zip(results).collect()))
+    }
+
+    /// Gives a table with no name that of its node, by which all signatures then share it.
+    fn named_table(&self, node: &NodeDef, function: &str) -> NodeDef {
+        let find = |name| attribute::find(node, name, &self.file.bytes).ok().flatten();
+        let has_name = find("shared_name").is_some_and(|name| name.as_str() != Some(""));
+        let is_shared =
+            function.is_empty() || find("use_node_name_sharing") == Some(Attribute::Bool(true));
+        let name = if is_shared { node.name.clone() } else { format!("{function} {}", node.name) };
+        let mut node = node.clone();
+        if has_name || (node.op.starts_with("Anonymous") && !is_shared) {
+            return node;
+        }
+        node.attributes.retain(|entry| entry.name != "shared_name");
+        node.with("shared_name", AttrKind::String(name.into()))
     }
 
     /// Whether an attribute only repeats the number or element types of an op's values.

@@ -9,7 +9,7 @@ use tenfold_ir::{Result, ensure, error};
 use super::checkpoint::Checkpoint;
 use super::graph_file::GraphFile;
 use super::proto::{
-    self, AttrKind, AttrList, CheckpointObjects, FunctionReference, NodeDef, ObjectGraph,
+    self, Asset, AttrKind, AttrList, CheckpointObjects, FunctionReference, NodeDef, ObjectGraph,
     SignatureDef, Structure, TensorInfo, TensorSpec,
 };
 use super::restore::Restored;
@@ -17,10 +17,11 @@ use super::restore::Restored;
 const OBJECTS_KEY: &[u8] = b"_CHECKPOINTABLE_OBJECT_GRAPH";
 
 /// The signatures by name. A function that was traced several times has one for each trace.
-/// Functions that capture tables or take composite tensors are left out.
+/// Functions that take composite tensors are left out.
 pub fn signatures(
     file: &mut GraphFile,
     object_graph: &Bytes,
+    assets: &[Asset],
     checkpoint: Option<&Checkpoint>,
     restored: &Restored,
 ) -> Result<BTreeMap<String, SignatureDef>> {
@@ -30,7 +31,13 @@ pub fn signatures(
         .map(saved_objects)
         .transpose()?
         .unwrap_or_default();
+    let handles = add_handles(file, &graph);
     let node_of = |object: u32| -> Option<String> {
+        if let Some(asset) = &graph.objects.get(object as usize)?.asset {
+            return Some(assets.get(asset.index as usize)?.info.tensor.clone());
+        } else if let Some(handle) = handles.get(&(object as usize)) {
+            return Some(handle.clone());
+        }
         let constant = graph.objects.get(object as usize)?.constant.as_ref();
         constant.map(|constant| constant.node.clone()).or_else(|| {
             let tensors = &saved.objects.get(object as usize)?.tensors;
@@ -70,6 +77,32 @@ pub fn signatures(
         }
     }
     Ok(signatures)
+}
+
+/// Adds a call of the function that makes each resource, such as a table, and gives these nodes by
+/// their objects' numbers. A table's shared name makes it the one that the model fills.
+fn add_handles(file: &mut GraphFile, graph: &ObjectGraph) -> BTreeMap<usize, String> {
+    const RESOURCE: i32 = 20;
+    let mut handles = BTreeMap::new();
+    for (number, object) in graph.objects.iter().enumerate() {
+        let creator = object.children.iter().find(|child| child.name == "_create_resource");
+        let creator = creator.and_then(|child| graph.objects.get(child.object as usize));
+        let function = creator
+            .and_then(|object| object.function.as_ref().or(object.concrete_function.as_ref()));
+        let Some(callee) = function.and_then(|function| function.traces.first()) else { continue };
+        if graph.traces.get(callee).is_some_and(|trace| trace.captures.is_empty()) {
+            let name = format!("resource {number}");
+            file.nodes.push(call_node(&name, callee, Vec::new(), vec![RESOURCE]));
+            handles.insert(number, name);
+        }
+    }
+    handles
+}
+
+fn call_node(name: &str, callee: &str, operands: Vec<String>, types: Vec<i32>) -> NodeDef {
+    NodeDef::new(name, "StatefulPartitionedCall", operands)
+        .with("f", AttrKind::Function(FunctionReference { name: callee.into() }))
+        .with("Tout", AttrKind::List(AttrList { types, ..AttrList::default() }.into()))
 }
 
 fn saved_objects(checkpoint: &Checkpoint) -> Result<CheckpointObjects> {
@@ -134,9 +167,7 @@ impl Call<'_> {
         let operands: Vec<String> =
             nodes.iter().map(|node| node.name.clone()).chain(self.captures).collect();
         let types = declared.outputs.iter().map(|output| output.dtype).collect();
-        let call = NodeDef::new(&call, "StatefulPartitionedCall", operands)
-            .with("f", AttrKind::Function(FunctionReference { name: self.callee.into() }))
-            .with("Tout", AttrKind::List(AttrList { types, ..AttrList::default() }.into()));
+        let call = call_node(&call, self.callee, operands, types);
         file.nodes.extend(nodes.into_iter().chain([call]));
         Ok(signature)
     }

@@ -20,6 +20,8 @@ pub struct Restored {
     pub variables: Variables,
     /// The variable that takes the whole tensor under each key of the checkpoint.
     pub node_by_key: FxHashMap<Vec<u8>, String>,
+    /// The node of each mutable table, with its keys and values.
+    pub tables: Vec<(String, [Result<Tensor>; 2])>,
 }
 
 /// The variables that the node `restore` gives values.
@@ -80,6 +82,21 @@ impl Search<'_> {
                             .clone()
                             .and_then(|requests| self.restore(&name, &requests, value));
                         self.found.variables.insert(name, tensor);
+                    }
+                }
+                "LookupTableImport" | "LookupTableImportV2" => {
+                    if let [target, Edge::Output(keys), Edge::Output(values)] =
+                        sources(graph, node)?[..]
+                        && [keys, values]
+                            .iter()
+                            .all(|part| graph.nodes[part.node].op == "RestoreV2")
+                        && let Some(name) = variable(target)
+                    {
+                        let read = |part: Output| {
+                            self.restore(&name, &self.requests(graph, part.node)?, part)
+                        };
+                        let contents = [keys, values].map(read);
+                        self.found.tables.push((name, contents));
                     }
                 }
                 _ => {}

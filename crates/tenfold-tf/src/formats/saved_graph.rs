@@ -14,7 +14,7 @@ use super::import::import;
 use super::proto::{self, MetaGraph};
 use super::restore::{self, Variables};
 use super::text_format::{graph_def_from_text, is_text_graph_def};
-use super::{Folder, Imported};
+use super::{Folder, Imported, startup};
 
 /// Whether `bytes` begin as a MetaGraph does: with facts about it, and then a GraphDef.
 pub fn is_meta_graph(bytes: &[u8]) -> bool {
@@ -54,7 +54,7 @@ impl SavedGraph {
         }
         let meta: MetaGraph =
             proto::decode(&whole, "a MetaGraph").at(&Location::file(name.clone()))?;
-        let file = GraphFile::read(name.clone(), bytes, &meta.graph)?;
+        let mut file = GraphFile::read(name.clone(), bytes, &meta.graph)?;
         let path = Path::new(name.strip_suffix(".meta").unwrap_or(&name));
         let folder = Folder::Disk(path.parent().unwrap_or(path).into());
         let prefix = path.file_name().unwrap_or_default().to_string_lossy();
@@ -65,10 +65,17 @@ impl SavedGraph {
         {
             let checkpoint = Checkpoint::open(&folder, &prefix)?;
             checkpoint.verify(1)?;
-            variables = restore::variables(&file, &restore, &checkpoint)?.variables;
+            let mut restored = restore::variables(&file, &restore, &checkpoint)?;
+            startup::schedule(&mut file, Vec::new(), &mut restored)?;
+            variables = restored.variables;
         }
         let scope = format!("{}/", restore.rsplit_once('/').unwrap_or_default().0);
         Ok(SavedGraph { file, variables, saver_scope: Some(scope) })
+    }
+
+    /// Imports what fills the tables that the tensors `outputs` need.
+    pub fn import_initializer(&self, outputs: &[String]) -> Result<Imported> {
+        startup::import_initializer(&self.file, &self.variables, outputs)
     }
 
     /// Imports as [`import_graph_def`](super::import_graph_def) does. Without `fetches`, the nodes

@@ -11,7 +11,7 @@ use super::graph_file::GraphFile;
 use super::import::{Request, import};
 use super::proto::{self, MetaGraph, SavedModelProto, SignatureDef, TensorInfo};
 use super::restore::{self, Restored, Variables};
-use super::{Folder, Imported, Port, graph_def, objects, suggest, tensor};
+use super::{Folder, Imported, Port, graph_def, objects, startup, suggest, tensor};
 
 pub const SAVED_MODEL_FILE: &str = "saved_model.pb";
 const CHECKPOINT: &str = "variables/variables";
@@ -39,6 +39,9 @@ impl SavedModel {
             proto::decode(&Bytes::from_owner(bytes.clone()), "a SavedModel").at(&location)?;
         let mut meta = choose(model.meta_graphs, tags).at(&location)?;
         let mut file = GraphFile::read(name, bytes, &meta.graph)?;
+        let (initializers, assets) =
+            (startup::declared_initializers(&meta), startup::assets(&meta).at(&location)?);
+        startup::locate_assets(&mut file, &assets, folder)?;
         // These name the nodes that fill tables and that train.
         meta.signatures.retain(|name, _| !name.starts_with("__saved_model_"));
 
@@ -47,16 +50,26 @@ impl SavedModel {
             .iter()
             .any(|node| matches!(node.op.as_str(), "VarHandleOp" | "Variable" | "VariableV2"));
         let (mut checkpoint, mut restored) = (None, Restored::default());
-        if let Some(saver) = meta.saver.filter(|_| has_variables) {
+        let has_tables = || {
+            folder.contains(&format!("{CHECKPOINT}.index"))
+                && memchr::memmem::find(&meta.graph, b"LookupTableExport").is_some()
+        };
+        if let Some(saver) = meta.saver.filter(|_| has_variables || has_tables()) {
             let checkpoint = checkpoint.insert(Checkpoint::open(folder, CHECKPOINT)?);
             checkpoint.verify(threads)?;
             restored = restore::variables(&file, &saver.restore_node, checkpoint)?;
         }
+        startup::schedule(&mut file, initializers, &mut restored).at(&location)?;
         let mut signatures = meta.signatures;
         if signatures.is_empty() {
-            signatures =
-                objects::signatures(&mut file, &meta.object_graph, checkpoint.as_ref(), &restored)
-                    .at(&location)?;
+            signatures = objects::signatures(
+                &mut file,
+                &meta.object_graph,
+                &assets,
+                checkpoint.as_ref(),
+                &restored,
+            )
+            .at(&location)?;
         }
         file.release();
         Ok(SavedModel { file, signatures, variables: restored.variables })
@@ -110,6 +123,11 @@ impl SavedModel {
     /// Imports a part of the main graph as that of a GraphDef, with no signature.
     pub fn import_graph(&self, feeds: &[String], fetches: &[String]) -> Result<Imported> {
         graph_def::import_part(&self.file, &self.variables, feeds, fetches)
+    }
+
+    /// Imports what fills the tables, which all signatures share.
+    pub fn import_initializer(&self) -> Result<Imported> {
+        startup::import_initializer(&self.file, &self.variables, &[])
     }
 
     /// False if surely no signature writes a variable. This is much quicker than importing them.

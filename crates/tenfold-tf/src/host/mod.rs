@@ -1,6 +1,7 @@
 //! Host ops: those that are not compiled, because they compute on strings, keep state, or give
 //! results whose shapes depend on data. They run between compiled clusters.
 
+mod files;
 mod resources;
 pub(crate) mod rows;
 
@@ -8,6 +9,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+pub use files::{ASSETS, FILES_HELP, Files};
 pub use resources::Resources;
 use tenfold_hlo::Build;
 use tenfold_ir::{

@@ -6,15 +6,26 @@ use std::sync::{Arc, PoisonError, RwLock};
 use rustc_hash::FxHashMap;
 use tenfold_ir::{Result, error};
 
+use super::Files;
+
 type Resource = Arc<dyn Any + Send + Sync>;
 
 /// One for each loaded model. A resource guards its own contents, since calls run side by side.
 #[derive(Default)]
 pub struct Resources {
     named: RwLock<FxHashMap<Vec<u8>, Resource>>,
+    files: Files,
 }
 
 impl Resources {
+    pub fn new(files: Files) -> Resources {
+        Resources { files, ..Resources::default() }
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
     /// The resource `name`, which `make` makes if it is not there yet.
     pub fn get_or_make<T: Any + Send + Sync>(
         &self,
@@ -35,6 +46,11 @@ impl Resources {
         let found =
             self.find(name).ok_or_else(|| error!("uses '{}', which does not exist", shown()))?;
         found.downcast().map_err(|_| error!("uses '{}', a resource of another kind", shown()))
+    }
+
+    /// Takes the resource `name` away, and gives it if it is a `T`.
+    pub fn remove<T: Any + Send + Sync>(&self, name: &[u8]) -> Option<Arc<T>> {
+        self.named.write().unwrap_or_else(PoisonError::into_inner).remove(name)?.downcast().ok()
     }
 
     fn find(&self, name: &[u8]) -> Option<Resource> {

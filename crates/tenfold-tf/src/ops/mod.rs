@@ -11,6 +11,7 @@ mod formulas;
 mod numbers;
 mod offset;
 mod operands;
+mod refusals;
 mod unrolling;
 mod variant;
 mod window;
@@ -38,6 +39,7 @@ families![
     distinct,
     einsum,
     fake_quantization,
+    files,
     fourier,
     gather,
     graph,
@@ -70,6 +72,8 @@ families![
     sparse,
     special,
     stacks,
+    strings,
+    tables,
     tensor_arrays,
     unary,
     updates,
@@ -79,6 +83,7 @@ families![
     xla,
 ];
 
+pub use refusals::refusal;
 pub use window::{DataFormat, Padding};
 
 /// What every family's file uses.

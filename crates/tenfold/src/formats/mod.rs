@@ -98,7 +98,7 @@ const READERS: &[Reader] = &[
     Reader {
         format: Format::GraphDef,
         recognises: tenfold_tf::formats::is_graph_def,
-        read: tensorflow::graph_def,
+        read: tensorflow::saved_graph,
     },
 ];
 

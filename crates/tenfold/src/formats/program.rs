@@ -1,6 +1,7 @@
 //! A signature's function, ready to be specialised for input shapes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Name, Result, Type};
@@ -8,6 +9,7 @@ use tenfold_tf::runtime::Runtime;
 use tenfold_tf::state::{self, Bindings, Variable};
 
 use crate::report::{self, Report, UnsupportedOp};
+use crate::startup::Initializer;
 
 pub(crate) struct Program {
     pub module: Module,
@@ -22,6 +24,8 @@ pub(crate) struct Program {
     pub bindings: Bindings,
     /// What runs a TensorFlow program whose ops are all supported.
     pub runtime: Option<Runtime>,
+    /// What fills the tables that it uses.
+    pub initializer: Option<Arc<Initializer>>,
     is_stablehlo: bool,
 }
 
@@ -60,6 +64,7 @@ impl Program {
             unsupported,
             variables,
             bindings,
+            initializer: None,
             is_stablehlo: false,
         })
     }
@@ -79,6 +84,7 @@ impl Program {
             variables,
             bindings,
             runtime: None,
+            initializer: None,
             is_stablehlo: true,
         }
     }

@@ -4,26 +4,20 @@ use std::sync::{Arc, OnceLock};
 
 use tenfold_ir::{Name, Result, ensure, error};
 use tenfold_tensor::Buffer;
-use tenfold_tf::formats::{
-    Folder, Imported, Port, SAVED_MODEL_FILE, SavedGraph, SavedModel, import_graph_def,
-};
+use tenfold_tf::formats::{Folder, Imported, Port, SAVED_MODEL_FILE, SavedGraph, SavedModel};
 use tenfold_tf::state::{Variable, written_variables};
 
 use super::{Entry, Program};
+use crate::startup::Initializer;
 use crate::{Options, TensorSpec};
 
-pub(super) fn graph_def(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
-    Ok(vec![prepared(
-        "main",
-        import_graph_def(name, bytes, &options.feeds, &options.fetches)?,
-        &[],
-    )?])
-}
-
-/// A GraphDef in text form, or a MetaGraph.
+/// A GraphDef, binary or text, or a MetaGraph.
 pub(super) fn saved_graph(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
-    let imported = SavedGraph::open(name, bytes)?.import(&options.feeds, &options.fetches)?;
-    Ok(vec![prepared("main", imported, &[])?])
+    let graph = SavedGraph::open(name, bytes)?;
+    let imported = graph.import(&options.feeds, &options.fetches)?;
+    let outputs: Vec<String> = imported.outputs.iter().map(|port| port.name.clone()).collect();
+    let initializer = Initializer::new(move || graph.import_initializer(&outputs));
+    Ok(vec![prepared("main", imported, &[], &initializer)?])
 }
 
 /// A `saved_model.pb` away from its folder, which is enough if it has no variables.
@@ -35,6 +29,8 @@ pub(super) fn saved_model(folder: &Folder, options: &Options) -> Result<Vec<Entr
     let threads =
         options.threads.or_else(|| Some(std::thread::available_parallelism().ok()?.get()));
     let model = Arc::new(SavedModel::open(folder, options.tags.as_deref(), threads.unwrap_or(1))?);
+    let source = model.clone();
+    let initializer = Initializer::new(move || source.import_initializer());
     if model.signatures().next().is_none() {
         if options.fetches.is_empty() {
             let help = "save it with signatures, or name the tensors to fetch";
@@ -44,11 +40,15 @@ pub(super) fn saved_model(folder: &Folder, options: &Options) -> Result<Vec<Entr
             "main",
             model.import_graph(&options.feeds, &options.fetches)?,
             &[],
+            &initializer,
         )?]);
     }
     ensure!(options.feeds.is_empty(), "a SavedModel with signatures takes no feeds");
     let writes = Arc::new(Writes { model: model.clone(), variables: OnceLock::new() });
-    Ok(model.signatures().map(|name| signature(&model, &writes, name, &options.fetches)).collect())
+    Ok(model
+        .signatures()
+        .map(|name| signature(&model, &writes, &initializer, name, &options.fetches))
+        .collect())
 }
 
 /// The variables that a model's signatures write, which each must know of before it freezes any.
@@ -73,15 +73,18 @@ impl Writes {
 fn signature(
     model: &Arc<SavedModel>,
     writes: &Arc<Writes>,
+    initializer: &Arc<Initializer>,
     name: &str,
     fetches: &[String],
 ) -> Entry {
     let entry = if fetches.is_empty() {
         model.interface(name).map(|(inputs, outputs)| {
             let (model, writes, signature) = (model.clone(), writes.clone(), name.to_string());
+            let initializer = initializer.clone();
             let load = move || {
                 let Imported { module, function, warnings, .. } = model.import(&signature, &[])?;
-                Program::tensorflow(module, function, warnings, writes.get())
+                Ok(Program::tensorflow(module, function, warnings, writes.get())?
+                    .after(&initializer))
             };
             Entry {
                 name: name.into(),
@@ -91,7 +94,9 @@ fn signature(
             }
         })
     } else {
-        model.import(name, fetches).and_then(|imported| prepared(name, imported, writes.get()))
+        model
+            .import(name, fetches)
+            .and_then(|imported| prepared(name, imported, writes.get(), initializer))
     };
     entry.unwrap_or_else(|error| Entry {
         name: name.into(),
@@ -102,9 +107,15 @@ fn signature(
 }
 
 /// Prepares a graph at once, because only that tells the types of its outputs.
-fn prepared(name: &str, imported: Imported, written_by_others: &[Variable]) -> Result<Entry> {
+fn prepared(
+    name: &str,
+    imported: Imported,
+    written_by_others: &[Variable],
+    initializer: &Arc<Initializer>,
+) -> Result<Entry> {
     let Imported { module, function, inputs, outputs, warnings } = imported;
-    let program = Program::tensorflow(module, function, warnings, written_by_others)?;
+    let program =
+        Program::tensorflow(module, function, warnings, written_by_others)?.after(initializer);
     let outputs = outputs.into_iter().zip(function.result_types(&program.module));
     let outputs = outputs.map(|(port, ty)| TensorSpec::new(port.name, ty)).collect();
     Ok(Entry { name: name.into(), inputs: specs(inputs), outputs, load: Box::new(|| Ok(program)) })

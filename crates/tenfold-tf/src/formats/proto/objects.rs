@@ -21,6 +21,8 @@ pub struct ObjectGraph {
 pub struct SavedObject {
     #[prost(message, repeated, tag = "1")]
     pub children: Vec<Child>,
+    #[prost(message, optional, tag = "5")]
+    pub asset: Option<SavedAsset>,
     #[prost(message, optional, tag = "6")]
     pub function: Option<SavedFunction>,
     /// A function of one trace.
@@ -42,6 +44,13 @@ pub struct Child {
 pub struct SavedFunction {
     #[prost(string, repeated, tag = "1")]
     pub traces: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SavedAsset {
+    /// Its place among the MetaGraph's.
+    #[prost(uint32, tag = "1")]
+    pub index: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -24,11 +24,51 @@ pub struct MetaGraph {
     pub graph: Bytes,
     #[prost(message, optional, tag = "3")]
     pub saver: Option<Saver>,
+    #[prost(btree_map = "string, message", tag = "4")]
+    pub collections: BTreeMap<String, Collection>,
     #[prost(btree_map = "string, message", tag = "5")]
     pub signatures: BTreeMap<String, SignatureDef>,
+    #[prost(message, repeated, tag = "6")]
+    pub assets: Vec<Asset>,
     /// An [`ObjectGraph`](super::ObjectGraph).
     #[prost(bytes = "bytes", tag = "7")]
     pub object_graph: Bytes,
+}
+
+/// At most one field is set.
+#[derive(Clone, PartialEq, Message)]
+pub struct Collection {
+    #[prost(message, optional, tag = "1")]
+    pub nodes: Option<NodeNames>,
+    #[prost(message, optional, tag = "5")]
+    pub messages: Option<AnyMessages>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct NodeNames {
+    #[prost(string, repeated, tag = "1")]
+    pub names: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct AnyMessages {
+    #[prost(message, repeated, tag = "1")]
+    pub items: Vec<AnyMessage>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct AnyMessage {
+    #[prost(bytes = "bytes", tag = "2")]
+    pub value: Bytes,
+}
+
+/// A file in the folder `assets`, and the tensor that is fed its path.
+#[derive(Clone, PartialEq, Message)]
+pub struct Asset {
+    #[prost(message, required, tag = "1")]
+    pub info: TensorInfo,
+    #[prost(string, tag = "2")]
+    pub name: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tenfold::internal;
 use tenfold_ir::text::{self, PrintOptions};
-use tenfold_ir::{Context, Location, func};
+use tenfold_ir::{Context, Location, Module, ensure, func};
 use tenfold_tf::formats::{
     Imported, Port, SAVED_MODEL_FILE, Selection, export_graph_def, export_saved_model,
     graph_def_to_text,
@@ -104,14 +104,34 @@ impl GraphFlags {
         Ok(signatures)
     }
 
+    /// The signatures of a TensorFlow Lite model, in TensorFlow's ops.
+    fn raised(&self, module: &Module) -> tenfold_ir::Result<Vec<(String, Imported)>> {
+        let mut entries = tenfold_lite::Entry::all(module)?;
+        if let Some(name) = &self.signature {
+            entries.retain(|entry| entry.name == *name);
+            ensure!(!entries.is_empty(), "there is no signature named '{name}'");
+        }
+        let has_signatures = !tenfold_lite::Signature::all(module)?.is_empty();
+        let raise = |entry: tenfold_lite::Entry| {
+            let name = if has_signatures { entry.name.clone() } else { "serving_default".into() };
+            Ok((name, tenfold_lite::raise(module, &entry.cut(module, &self.feed, &self.fetch)?)?))
+        };
+        entries.into_iter().map(raise).collect()
+    }
+
     /// The public functions of an MLIR file, as signatures.
     fn functions(&self, path: &Path) -> Result<Vec<(String, Imported)>> {
+        let module = internal::read_mlir(path)?;
+        if tenfold_lite::is_model(&module) {
+            return self
+                .raised(&module)
+                .map_err(|error| error.at(&Location::file(path.to_string_lossy())).into());
+        }
         if !self.feed.is_empty() || !self.fetch.is_empty() {
             return Err(Failure::Usage(
                 "--feed and --fetch are for TensorFlow's formats only".into(),
             ));
         }
-        let module = internal::read_mlir(path)?;
         let is_chosen = |function: &func::Function| match &self.signature {
             Some(name) => function.name(&module) == name,
             None => module.is_public(function.0),

@@ -60,7 +60,7 @@ impl BackendFlags {
 }
 
 impl ModelFlags {
-    /// Loads the model. Of a GraphDef, any tensor that `inputs` names becomes an input.
+    /// Loads the model. Of a GraphDef or a .tflite file, any tensor that `inputs` names becomes an input.
     pub fn load(&self, options: Options, inputs: &[&str]) -> Result<Model> {
         let mut options = options.fetches(&self.fetch).allow_files(self.allow_files);
         if let Some(tags) = &self.tags {
@@ -68,7 +68,7 @@ impl ModelFlags {
         }
         let model = options.load(&self.model)?;
         let is_input = |name: &&str| model.signatures().iter().any(|main| main.input(name).is_ok());
-        if !matches!(model.format(), Format::GraphDef | Format::MetaGraph)
+        if !matches!(model.format(), Format::GraphDef | Format::MetaGraph | Format::TfLite)
             || inputs.iter().all(is_input)
         {
             return Ok(model);

@@ -5,6 +5,7 @@
 //! | the ops, one table entry each | [`ops`] |
 //! | constants, and the names of signatures | [`constant`], [`no_value`], [`Signature`] |
 //! | reading and writing files | [`read`], [`write()`], [`flexbuffer`] |
+//! | giving the ops their meaning, as `tf` ops | [`raise`], [`Entry`] |
 //!
 //! ```
 //! use tenfold_ir::{Builder, DType, Module, NewOp, Type, func};
@@ -18,7 +19,11 @@
 //! ```
 
 mod dialect;
+mod diff;
 mod file;
+mod raise;
 
-pub use dialect::{DIALECT, Port, Signature, constant, is_absent, no_value, ops};
+pub use dialect::{DIALECT, Port, Signature, constant, is_absent, is_model, no_value, ops};
+pub use diff::diff;
 pub use file::{Written, flexbuffer, is_tflite, lowest_version, read, write};
+pub use raise::{Entry, plain as raised_type, raise};

@@ -11,7 +11,7 @@ pub mod runtime;
 pub mod saved_model;
 mod specialize;
 pub mod state;
-mod term;
+pub mod term;
 
 pub use specialize::{flops, fold, specialize, unsupported_ops};
 use tenfold_ir::Dialect;

@@ -21,13 +21,13 @@ pub(crate) fn origin(module: &Module, op: Op) -> &str {
 
 /// A value being built. After an error it builds nothing.
 #[derive(Clone, Copy)]
-pub(crate) struct Term<'b> {
+pub struct Term<'b> {
     b: &'b Builder,
     value: Option<Value>,
 }
 
 /// Starts terms.
-pub(crate) trait Terms {
+pub trait Terms {
     fn term(&self, value: impl ToValue) -> Term<'_>;
 
     fn literal(&self, contents: impl Into<Elements>) -> Term<'_>;
@@ -111,6 +111,25 @@ impl<'b> Term<'b> {
     ) -> Term<'b> {
         let [term] = self.b.terms::<T, 1>(&[&[self], others].concat(), describe);
         term.folded()
+    }
+
+    /// Builds the op that a graph calls `name` on this and `others`, and gives its first result.
+    pub fn named(
+        self,
+        name: &str,
+        others: &[Term<'b>],
+        describe: impl FnOnce(NewOp) -> NewOp,
+    ) -> Term<'b> {
+        let Some(def) = crate::formats::find_op(name) else {
+            return Term::failed(self.b, error!("needs tf.{name}, which is not supported"));
+        };
+        self.op::<ops::Identity>(others, |op| describe(NewOp { def, ..op }))
+    }
+
+    /// A term that stands for `error`.
+    pub fn failed(b: &'b Builder, error: tenfold_ir::Error) -> Term<'b> {
+        b.fail(error);
+        Term { b, value: None }
     }
 
     /// Sizes become constants at once, so that the types built from them are exact.

@@ -65,7 +65,7 @@ pub(crate) fn check(spec: &TensorSpec, dtype: DType, dims: &[usize]) -> Result<(
     let difference = match (expected.map(<[_]>::len), wrong_axis) {
         _ if spec.ty.storage() != Some(dtype) => "element type".into(),
         (Some(rank), _) if rank != dims.len() => "rank".into(),
-        (_, Some(axis)) => format!("size on axis {axis}"),
+        (_, Some(axis)) if !spec.is_resizable => format!("size on axis {axis}"),
         _ => return Ok(()),
     };
     let shape = Shape::from(dims);

@@ -43,6 +43,13 @@ pub fn open_stored(
     crate::formats::stored::open(crate::formats::Source::open(path)?, tags)
 }
 
+/// The model of a verified module of `tfl` ops.
+pub fn load_lite(module: Module, options: &crate::Options) -> tenfold_ir::Result<crate::Model> {
+    let location = module.location(module.root()).clone();
+    let entries = crate::formats::lite::entries(module, options)?;
+    Ok(crate::Model::new(crate::Format::TfLite, entries, location, options))
+}
+
 /// Runs `signature` once, and times each step of its plan.
 pub fn profile(
     signature: &crate::Signature,

@@ -52,12 +52,21 @@ impl Model {
             Source::File { .. } => None,
         };
         let (format, entries) = formats::read(source, options).blame(ErrorKind::Model)?;
+        Ok(Model::new(format, entries, location, options))
+    }
+
+    pub(crate) fn new(
+        format: Format,
+        entries: Vec<formats::Entry>,
+        location: Location,
+        options: &Options,
+    ) -> Model {
         let engine = Arc::new(Engine::new(options));
         let store = Arc::new(Store::new(Files { folder, allows_all: options.allows_files }));
         let signatures = entries
             .into_iter()
             .map(|entry| Signature::new(entry, &location, engine.clone(), store.clone()));
-        Ok(Model { format, signatures: signatures.collect(), location, engine, store })
+        Model { format, signatures: signatures.collect(), location, engine, store }
     }
 
     /// The format that the model was read from.

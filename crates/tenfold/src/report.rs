@@ -88,12 +88,14 @@ fn parameter(module: &Module, op: Op) -> Option<Elements> {
         (is_real || ty.quantized().is_some()) && ty.shape().rank() != Some(0)
     };
     let constant = || {
-        module
-            .constant(*module.results(op).first()?)
-            .filter(|constant| is_weight(constant.ty()))
-            .cloned()
+        let result = *module.results(op).first()?;
+        module.constant(result).filter(|_| is_weight(module.ty(result))).cloned()
     };
-    module.attributes(op).value("_value").or_else(constant)
+    module
+        .attributes(op)
+        .value("_value")
+        .or_else(constant)
+        .or_else(|| module.attributes(op).value("compressed_data"))
 }
 
 /// Groups `ops` by name.

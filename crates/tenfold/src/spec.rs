@@ -13,15 +13,17 @@ pub struct TensorSpec {
     pub(crate) name: String,
     pub(crate) ty: Type,
     pub(crate) default: Option<Tensor>,
+    /// Whether an input may have other sizes than these, as in TensorFlow Lite.
+    pub(crate) is_resizable: bool,
 }
 
 impl TensorSpec {
     pub(crate) fn new(name: impl Into<String>, ty: Type) -> TensorSpec {
-        TensorSpec { name: name.into(), ty, default: None }
+        TensorSpec { name: name.into(), ty, default: None, is_resizable: false }
     }
 
     pub(crate) fn of_port(Port { name, ty, default }: Port) -> TensorSpec {
-        TensorSpec { name, ty, default }
+        TensorSpec { name, ty, default, is_resizable: false }
     }
 
     /// The name to give an input under, or to find an output under.

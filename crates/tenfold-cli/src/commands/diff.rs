@@ -10,7 +10,7 @@ use crate::failure::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A SavedModel, a GraphDef or a MetaGraph
+    /// A SavedModel, a GraphDef, a MetaGraph or a TensorFlow Lite model
     a: PathBuf,
 
     /// The model to compare it with
@@ -36,7 +36,14 @@ impl Diff {
             absolute: self.atol,
             relative: self.rtol,
         };
-        let lines = diff(&open(&self.a)?, &open(&self.b)?, options)?;
+        let lines = match (open(&self.a)?, open(&self.b)?) {
+            (Opened::Graph(a), Opened::Graph(b)) => diff(&a, &b, options)?,
+            (Opened::Lite(a), Opened::Lite(b)) => tenfold_lite::diff(&a, &b, options),
+            _ => {
+                let message = "a TensorFlow Lite model can be compared only with another";
+                return Err(Failure::new(message));
+            }
+        };
         let mut out = std::io::stdout().lock();
         lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         match lines.len() {
@@ -47,10 +54,19 @@ impl Diff {
     }
 }
 
-fn open(path: &Path) -> Result<StoredModel> {
-    internal::open_stored(path, None)?.ok_or_else(|| {
+enum Opened {
+    Graph(Box<StoredModel>),
+    Lite(Box<tenfold_ir::Module>),
+}
+
+fn open(path: &Path) -> Result<Opened> {
+    if let Some(model) = internal::open_stored(path, None)? {
+        return Ok(Opened::Graph(model.into()));
+    }
+    let module = Some(internal::read_mlir(path)?).filter(tenfold_lite::is_model);
+    module.map(|module| Opened::Lite(module.into())).ok_or_else(|| {
         Failure::new(format!(
-            "expected a SavedModel, a GraphDef or a MetaGraph, but {} is none of these",
+            "expected a SavedModel, a GraphDef, a MetaGraph or a TensorFlow Lite model, but {} is none of these",
             path.display()
         ))
     })

@@ -9,7 +9,9 @@ pub mod ops;
 mod signature;
 
 pub use signature::{Port, Signature};
-use tenfold_ir::{Builder, Dialect, Elements, NewOp, Result, Tensor, Type, TypeKind, Value};
+use tenfold_ir::{
+    Builder, Dialect, Elements, Module, NewOp, Result, Tensor, Type, TypeKind, Value,
+};
 
 /// The ops of TensorFlow Lite.
 pub static DIALECT: Dialect =
@@ -33,4 +35,12 @@ pub fn no_value(b: &Builder) -> Result<Value> {
 /// Whether this is the type of a [`no_value`].
 pub fn is_absent(ty: &Type) -> bool {
     *ty.kind() == TypeKind::None
+}
+
+/// Whether `module` is a TensorFlow Lite model, and not a program of another dialect.
+pub fn is_model(module: &Module) -> bool {
+    let is_own = |name: &str| name.starts_with("tfl.");
+    let tells =
+        |op| is_own(module.name(op)) || module.attributes(op).iter().any(|(name, _)| is_own(name));
+    module.walk(module.root()).into_iter().any(tells)
 }

@@ -20,6 +20,7 @@ mod tensor;
 mod versions;
 mod writer;
 
+pub(crate) use encode::numbers;
 pub use reader::read;
 pub use versions::lowest_version;
 pub use writer::{Written, write};

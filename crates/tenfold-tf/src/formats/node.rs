@@ -41,7 +41,7 @@ pub fn is_untyped(ty: &Type) -> bool {
 
 /// Adds to `stated` the sizes of the groups of operands and results that `op` has with these
 /// attributes, where they can differ.
-fn state_segments(op: &str, attributes: &Attributes, stated: &mut Attributes) -> Result<()> {
+pub fn state_segments(op: &str, attributes: &Attributes, stated: &mut Attributes) -> Result<()> {
     if let Some(signature) = signatures::find(op) {
         let outputs = signature.outputs().map(|(_, typing)| typing);
         stated.set(OPERAND_SEGMENTS, signatures::segment_sizes(signature.inputs(), attributes)?);

@@ -40,9 +40,6 @@ fn identify(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
             ("a NumPy array", "give the model first, and this as its input")
         }
         [b'P', b'K', 3, 4, ..] | [0x1f, 0x8b, ..] => ("an archive", "unpack it first"),
-        [_, _, _, _, b'T', b'F', b'L', b'3', ..] => {
-            ("a TensorFlow Lite model", "use the SavedModel that it was converted from")
-        }
         // ONNX begins with its version, where a SavedModel has 1.
         [0x08, 3..=20, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..] => {
             ("an ONNX model", "export the original model as a SavedModel or as StableHLO")

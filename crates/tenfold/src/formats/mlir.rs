@@ -49,9 +49,12 @@ pub(super) fn module(name: Name, bytes: &Buffer) -> Result<Module> {
 }
 
 pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
-    ensure!(options.feeds.is_empty(), "only TensorFlow's graphs have named tensors to feed");
     let warnings = Vec::from_iter(newer_version(&bytes));
     let mut module = module(name, &bytes)?;
+    if tenfold_lite::is_model(&module) {
+        return super::lite::entries(module, options);
+    }
+    ensure!(options.feeds.is_empty(), "only TensorFlow's graphs have named tensors to feed");
     tenfold_hlo::make_runnable(&mut module)?;
     super::tuples::flatten_results(&mut module)?;
     let module = Arc::new(module);

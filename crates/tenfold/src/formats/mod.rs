@@ -2,6 +2,7 @@
 //! [`Format`] and a row in [`READERS`].
 
 mod foreign;
+pub(crate) mod lite;
 mod mlir;
 mod program;
 mod source;
@@ -35,6 +36,8 @@ pub enum Format {
     Bytecode,
     /// What `jax.export` serializes.
     JaxExport,
+    /// A TensorFlow Lite model.
+    TfLite,
 }
 
 impl fmt::Display for Format {
@@ -46,6 +49,7 @@ impl fmt::Display for Format {
             Format::Mlir => "MLIR text",
             Format::Bytecode => "MLIR bytecode",
             Format::JaxExport => "JAX export",
+            Format::TfLite => "TensorFlow Lite",
         })
     }
 }
@@ -69,6 +73,7 @@ struct Reader {
 
 /// The first that recognises a file reads it.
 const READERS: &[Reader] = &[
+    Reader { format: Format::TfLite, recognises: tenfold_lite::is_tflite, read: lite::read },
     Reader {
         format: Format::Bytecode,
         recognises: tenfold_hlo::bytecode::is_bytecode,

@@ -60,7 +60,7 @@ fn other_kinds_of_file_are_recognised() {
         (b"", "an empty file"),
         (b"\x89HDF\r\n\x1a\n", "model.export"),
         (b"PK\x03\x04........metadata.json", ".keras"),
-        (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
+        (b"\x1c\0\0\0TFL3", "TensorFlow Lite model is damaged"),
         (b"\x08\x08\x12\x07tf2onnx", "ONNX"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (b"hello", "begins with \"hello\""),

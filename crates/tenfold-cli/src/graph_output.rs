@@ -26,7 +26,7 @@ pub enum Dialect {
 
 #[derive(clap::Args)]
 pub struct GraphFlags {
-    /// The form in which to write a TensorFlow model [default: tf, unless OUT is MLIR]
+    /// The form in which to write a TensorFlow model [default: tf, or StableHLO if OUT is MLIR]
     #[arg(long, value_enum)]
     pub dialect: Option<Dialect>,
 

@@ -11,6 +11,7 @@ mod opt;
 mod outputs;
 mod profile;
 mod program_file;
+mod stablehlo_output;
 mod stack;
 
 use std::process::ExitCode;

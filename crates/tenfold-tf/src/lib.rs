@@ -11,6 +11,7 @@ pub mod runtime;
 pub mod saved_model;
 mod specialize;
 pub mod state;
+pub mod symbolic;
 pub mod term;
 
 pub use specialize::{flops, fold, specialize, unsupported_ops};

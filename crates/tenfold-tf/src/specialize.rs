@@ -195,7 +195,7 @@ impl Lowering<'_> {
 }
 
 impl<'a> Lowering<'a> {
-    fn new(builder: &'a Builder, source: &'a Module, symbols: SymbolTable) -> Lowering<'a> {
+    pub fn new(builder: &'a Builder, source: &'a Module, symbols: SymbolTable) -> Lowering<'a> {
         let (subject, depth, ops_lowered, flops) = Default::default();
         Lowering { builder, source, symbols, subject, depth, ops_lowered, flops, strings: None }
     }
@@ -227,11 +227,11 @@ impl<'a> Lowering<'a> {
         values.iter().map(number).collect()
     }
 
-    fn function(&self, callee: &Symbol) -> Result<Function> {
+    pub fn function(&self, callee: &Symbol) -> Result<Function> {
         Function::resolve(self.source, &self.symbols, &callee.0)
     }
 
-    fn body_of(&self, function: Function) -> Result<Block> {
+    pub fn body_of(&self, function: Function) -> Result<Block> {
         let name = function.name(self.source);
         function.body(self.source).ok_or_else(|| error!("calls @{name}, which has no body"))
     }

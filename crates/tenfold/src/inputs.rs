@@ -10,7 +10,7 @@ pub(crate) fn position(specs: &[TensorSpec], name: &str) -> Result<usize> {
     fn node(name: &str) -> &str {
         name.strip_suffix(":0").unwrap_or(name)
     }
-    let exact = specs.iter().position(|spec| spec.name == name);
+    let exact = specs.iter().position(|spec| spec.answers_to(name));
     exact.or_else(|| specs.iter().position(|spec| node(&spec.name) == node(name))).ok_or_else(
         || {
             let error = with_expected(error!("there is no input named '{name}'"), specs);

@@ -10,6 +10,8 @@ use tenfold_tf::runtime::Backend;
 pub use tenfold_tf::runtime::StepTime;
 
 use crate::backend::Engine;
+pub use crate::export::{Export, SizeChoice, stablehlo};
+pub use crate::formats::has_tensorflow_ops;
 
 /// Every dialect and pass.
 pub fn registry() -> &'static Registry {
@@ -79,6 +81,19 @@ pub fn inner(tensor: &crate::Tensor) -> &tenfold_tensor::Tensor {
 /// A tensor in its public form.
 pub fn public(tensor: tenfold_tensor::Tensor) -> crate::Tensor {
     crate::Tensor(tensor)
+}
+
+/// Whether `name` is an input's position, such as `arg0`, although the input has a name of its own.
+pub fn is_alias(signature: &crate::Signature, name: &str) -> bool {
+    signature.inputs().iter().any(|spec| spec.alias.as_deref() == Some(name))
+}
+
+/// The outputs of an MLIR function as `result0` and so on, even if it names them.
+pub fn by_position(outputs: crate::Outputs) -> crate::Outputs {
+    let renamed = |spec: &crate::TensorSpec| {
+        crate::TensorSpec::new(spec.alias.as_ref().unwrap_or(&spec.name), spec.ty.clone())
+    };
+    crate::Outputs { specs: outputs.specs.iter().map(renamed).collect(), ..outputs }
 }
 
 /// The type of an input or output.

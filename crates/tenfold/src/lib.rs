@@ -22,6 +22,7 @@
 
 mod backend;
 mod error;
+mod export;
 mod flops;
 mod formats;
 mod inputs;

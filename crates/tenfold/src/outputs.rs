@@ -17,7 +17,7 @@ pub struct Outputs {
 impl Outputs {
     /// The output `name`, if there is one.
     pub fn get(&self, name: &str) -> Option<&Tensor> {
-        self.iter().find(|&(own, _)| own == name).map(|(_, tensor)| tensor)
+        self.tensors.get(self.specs.iter().position(|spec| spec.answers_to(name))?)
     }
 
     /// Each output with its name.

@@ -223,6 +223,10 @@ impl Signature {
         Ok(report::of(program, typed.collect::<Option<Vec<Type>>>().as_deref()))
     }
 
+    pub(crate) fn location(&self) -> &Location {
+        &self.location
+    }
+
     pub(crate) fn program(&self) -> Result<&Program> {
         self.program.as_ref().map_err(Clone::clone)
     }

@@ -11,6 +11,8 @@ use crate::DType;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TensorSpec {
     pub(crate) name: String,
+    /// For a named port of an MLIR function, its name by position, such as `arg0`.
+    pub(crate) alias: Option<String>,
     pub(crate) ty: Type,
     pub(crate) default: Option<Tensor>,
     /// Whether an input may have other sizes than these, as in TensorFlow Lite.
@@ -19,11 +21,15 @@ pub struct TensorSpec {
 
 impl TensorSpec {
     pub(crate) fn new(name: impl Into<String>, ty: Type) -> TensorSpec {
-        TensorSpec { name: name.into(), ty, default: None, is_resizable: false }
+        TensorSpec { name: name.into(), alias: None, ty, default: None, is_resizable: false }
     }
 
     pub(crate) fn of_port(Port { name, ty, default }: Port) -> TensorSpec {
-        TensorSpec { name, ty, default, is_resizable: false }
+        TensorSpec { name, alias: None, ty, default, is_resizable: false }
+    }
+
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.alias.as_deref() == Some(name)
     }
 
     /// The name to give an input under, or to find an output under.

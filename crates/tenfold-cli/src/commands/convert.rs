@@ -12,13 +12,14 @@ use tenfold_ir::{Context, Location};
 use crate::atomic_file;
 use crate::failure::{Failure, Result};
 use crate::graph_output::GraphFlags;
+use crate::stablehlo_output::StableHloFlags;
 
 #[derive(clap::Args)]
 pub struct Convert {
     /// A SavedModel, a GraphDef, a MetaGraph, MLIR text, StableHLO bytecode or a JAX export
     model: PathBuf,
 
-    /// The file to write: .mlir for text, .mlirbc for a portable StableHLO artifact, .pb or .pbtxt
+    /// The file to write: .mlir for StableHLO as text, .mlirbc for a portable StableHLO artifact, .pb or .pbtxt
     /// for a GraphDef, or a folder with no suffix for a SavedModel
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -29,11 +30,21 @@ pub struct Convert {
 
     #[command(flatten)]
     graph: GraphFlags,
+
+    #[command(flatten)]
+    stablehlo: StableHloFlags,
 }
 
 impl Convert {
     pub fn run(self) -> Result<()> {
         let suffix = self.output.extension().and_then(|suffix| suffix.to_str());
+        let is_stablehlo =
+            matches!(suffix, Some("mlir" | "mlirbc")) && self.graph.dialect.is_none();
+        if self.stablehlo.are_given() && !is_stablehlo {
+            return Err(Failure::Usage(
+                "--shape and --all-signatures are for StableHLO only".into(),
+            ));
+        }
         let target = match (suffix, self.target_version) {
             (Some("tflite"), None) => {
                 let file = tenfold_lite::write(&internal::read_mlir(&self.model)?)?;
@@ -62,7 +73,12 @@ impl Convert {
                 )));
             }
         };
-        let mut module = internal::read_mlir(&self.model)?;
+        // A StableHLO program stays as it is, unless it is given shapes.
+        let program = (!self.stablehlo.are_given()).then(|| internal::read_mlir(&self.model));
+        let mut module = match program {
+            Some(Ok(module)) if !internal::has_tensorflow_ops(&module) => module,
+            _ => self.stablehlo.lower(&self.model, &self.graph)?,
+        };
         let bytes = match target {
             Some(version) => legalize_chlo(&mut module)
                 .and_then(|()| bytecode::write(&module, version))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tenfold::Model;
-use tenfold::internal::{inner, public};
+use tenfold::internal::{by_position, inner, is_alias, public};
 use tenfold_ir::{Context, Location};
 
 use crate::failure::{Failure, Result};
@@ -44,7 +44,9 @@ impl Run {
         if let Some(path) = &self.load_variables {
             load_variables(&model, path)?;
         }
+        let goes_by_position = files.names().iter().any(|name| is_alias(signature, name));
         let results = signature.run(files.fit(signature)?)?;
+        let results = if goes_by_position { by_position(results) } else { results };
         if let Some(path) = &self.save_variables {
             save_variables(&model, path)?;
         }

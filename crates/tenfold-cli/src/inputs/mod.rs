@@ -89,7 +89,7 @@ impl InputFlags {
 }
 
 impl InputFiles<'_> {
-    /// The names that the flags and archives give.
+    /// The names that the flags, archives and JSON objects give.
     pub fn names(&self) -> Vec<&str> {
         let mut names = Vec::new();
         for given in &self.given {
@@ -97,6 +97,9 @@ impl InputFiles<'_> {
                 (Some(name), _) => names.push(name.as_str()),
                 (None, Contents::Archive(arrays)) => {
                     names.extend(arrays.iter().map(|(name, _)| name.as_str()))
+                }
+                (None, Contents::Json(serde_json::Value::Object(fields))) => {
+                    names.extend(fields.keys().map(String::as_str))
                 }
                 _ => {}
             }

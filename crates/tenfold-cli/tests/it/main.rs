@@ -9,6 +9,7 @@ mod program;
 mod public_suite;
 mod reports;
 mod run;
+mod stablehlo_export;
 mod stablehlo_files;
 mod stablehlo_programs;
 mod text;

@@ -7,9 +7,9 @@
 mod catalog;
 mod collector;
 pub(crate) mod derived;
-mod formulas;
+pub(crate) mod formulas;
 mod numbers;
-mod offset;
+pub(crate) mod offset;
 mod operands;
 mod refusals;
 mod unrolling;

@@ -79,7 +79,7 @@ op! {
 
 /// What becomes of one axis. `entry` counts along the bounds.
 #[derive(Clone, Copy)]
-enum Subscript {
+pub(crate) enum Subscript {
     NewAxis,
     Whole { axis: usize },
     Index { axis: usize, entry: usize },
@@ -88,7 +88,7 @@ enum Subscript {
 
 impl StridedSlice {
     /// The subscripts with `...` spelled out, if the ranks are known.
-    fn subscripts(&self) -> Result<Option<Vec<Subscript>>> {
+    pub(crate) fn subscripts(&self) -> Result<Option<Vec<Subscript>>> {
         let (Some(rank), Some(count)) = (self.input.rank(), self.strides.dim(0).get()) else {
             return Ok(None);
         };

@@ -19,16 +19,16 @@ attribute_enum! {
 }
 
 impl DataFormat {
-    pub(super) fn has_channels_first(self) -> bool {
+    pub(crate) fn has_channels_first(self) -> bool {
         matches!(self, DataFormat::Nchw | DataFormat::Ncdhw | DataFormat::ChannelsFirst)
     }
 
     /// For a rank of 2 or more.
-    pub(super) fn channel_axis(self, rank: usize) -> usize {
+    pub(crate) fn channel_axis(self, rank: usize) -> usize {
         if self.has_channels_first() { 1 } else { rank - 1 }
     }
 
-    pub(super) fn spatial_axes(self, rank: usize) -> std::ops::Range<usize> {
+    pub(crate) fn spatial_axes(self, rank: usize) -> std::ops::Range<usize> {
         if self.has_channels_first() { 2..rank } else { 1..rank - 1 }
     }
 }

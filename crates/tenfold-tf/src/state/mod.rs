@@ -27,7 +27,7 @@ pub use decompose::{decompose_resource_ops, decompose_resource_ops_in_clusters};
 pub use dependencies::update_control_dependencies;
 pub use devices::infer_resource_devices;
 pub use lifting::{lift_out_of_clusters, lift_to_entry_functions};
-pub(crate) use lists::is_list_op;
+pub use lists::is_list_op;
 pub use lists::{Lists, decompose_stacks, decompose_tensor_arrays, decompose_tensor_lists};
 pub use promote::{promote_handles_to_arguments, promote_resources_to_arguments};
 use tenfold_ir::{Module, Op};

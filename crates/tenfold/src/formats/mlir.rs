@@ -5,13 +5,14 @@ use std::sync::Arc;
 use tenfold_hlo::{bytecode, jax_export};
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{
-    Context, Error, Module, Name, Position, Result, Type, ValueMap, Values, ensure, error, text,
-    verify,
+    Attributes, Context, Error, Module, Name, Position, Result, Type, ValueMap, Values, ensure,
+    error, text, verify,
 };
 use tenfold_tensor::Buffer;
 use tenfold_tf::state::{self, Variable};
 
 use super::{Entry, Program};
+use crate::export::PORT_NAMES;
 use crate::internal::registry;
 use crate::{Options, TensorSpec};
 
@@ -57,16 +58,19 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
     ensure!(options.feeds.is_empty(), "only TensorFlow's graphs have named tensors to feed");
     tenfold_hlo::make_runnable(&mut module)?;
     super::tuples::flatten_results(&mut module)?;
+    let is_stablehlo = !has_tensorflow_ops(&module);
     let module = Arc::new(module);
     let is_entry =
         |function: &Function| module.is_public(function.0) && function.body(&module).is_some();
     let entry = |function: Function| {
         let (shared, warnings) = (module.clone(), warnings.clone());
-        let results = numbered("result", function.result_types(&module));
+        let ports = module.attributes(function.0).value::<Attributes>(PORT_NAMES);
+        let names = |key| ports.as_ref().filter(|_| is_stablehlo)?.value::<Name>(key);
+        let results = named(numbered("result", function.result_types(&module)), names("outputs"));
         let kept = fetched(&results, &options.fetches).at(module.location(function.0));
         Entry {
             name: function.name(&module).into(),
-            inputs: numbered("arg", function.argument_types(&module)),
+            inputs: named(numbered("arg", function.argument_types(&module)), names("inputs")),
             outputs: kept.iter().flatten().map(|&index| results[index].clone()).collect(),
             load: Box::new(move || {
                 let mut module = Arc::unwrap_or_clone(shared);
@@ -96,10 +100,31 @@ fn numbered(prefix: &str, types: Vec<Type>) -> Vec<TensorSpec> {
     types.into_iter().enumerate().map(spec).collect()
 }
 
+/// Gives the ports the names between the commas of `names`, if each has one of its own.
+fn named(mut specs: Vec<TensorSpec>, names: Option<Name>) -> Vec<TensorSpec> {
+    let names: Vec<&str> = names.iter().flat_map(|names| names.split(',')).collect();
+    let numbered = specs.iter().zip(&names).filter(|(spec, name)| spec.name != **name);
+    let mut all = names.iter().copied().chain(numbered.map(|(spec, _)| spec.name()));
+    let mut seen = rustc_hash::FxHashSet::from_iter([""]);
+    if names.len() == specs.len() && all.all(|name| seen.insert(name)) {
+        for (spec, name) in specs.iter_mut().zip(names).filter(|(spec, name)| spec.name != *name) {
+            spec.alias = Some(std::mem::replace(&mut spec.name, name.into()));
+        }
+    }
+    specs
+}
+
+/// Whether the module is in one of TensorFlow's dialects.
+pub fn has_tensorflow_ops(module: &Module) -> bool {
+    let is_tensorflow =
+        |&op| ["tf.", "tf_executor."].iter().any(|start| module.name(op).starts_with(start));
+    module.walk(module.root()).iter().any(is_tensorflow)
+}
+
 /// The positions of the results that `fetches` name, or of all if there are none.
 fn fetched(results: &[TensorSpec], fetches: &[String]) -> Result<Vec<usize>> {
     let position = |fetch: &String| {
-        results.iter().position(|spec| spec.name() == fetch).ok_or_else(|| {
+        results.iter().position(|spec| spec.answers_to(fetch)).ok_or_else(|| {
             let names: Vec<&str> = results.iter().map(TensorSpec::name).collect();
             error!("there is no output named '{fetch}'; the outputs are: {}", names.join(", "))
         })
@@ -152,9 +177,7 @@ fn program(
     warnings: Vec<Error>,
     written: &[Variable],
 ) -> Result<Program> {
-    let is_tensorflow =
-        |&op| ["tf.", "tf_executor."].iter().any(|start| module.name(op).starts_with(start));
-    match module.walk(module.root()).iter().any(is_tensorflow) {
+    match has_tensorflow_ops(&module) {
         true => Program::tensorflow(module, function, warnings, written),
         false => Ok(Program::stablehlo(module, function, warnings)),
     }

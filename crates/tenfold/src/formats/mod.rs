@@ -15,6 +15,7 @@ use std::fmt;
 use tenfold_ir::{Context, Module, Name, Result, error};
 use tenfold_tensor::Buffer;
 
+pub use mlir::has_tensorflow_ops;
 pub(crate) use program::Program;
 pub(crate) use source::Source;
 

@@ -26,7 +26,7 @@ pub(crate) struct Program {
     pub runtime: Option<Runtime>,
     /// What fills the tables that it uses.
     pub initializer: Option<Arc<Initializer>>,
-    is_stablehlo: bool,
+    pub is_stablehlo: bool,
 }
 
 impl Program {

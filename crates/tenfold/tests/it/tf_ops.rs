@@ -12,10 +12,10 @@ use tenfold_ir::{Attribute, Dim, Module, Op, OpView, Operand, Scalar, Shape, Ten
 use tenfold_tensor::Buffer;
 use tenfold_tf::formats::{Imported, import_graph_def};
 
-struct Case {
-    label: String,
+pub struct Case {
+    pub label: String,
     tolerance: f64,
-    feeds: Vec<String>,
+    pub feeds: Vec<String>,
     fetches: Vec<String>,
     is_refused: bool,
     graph: Vec<u8>,
@@ -52,21 +52,27 @@ impl Case {
     }
 
     /// What was fed to a node, or what TensorFlow computed for it.
-    fn value(&self, node: &str) -> Tensor {
+    pub fn value(&self, node: &str) -> Tensor {
         let Imported { module, function, .. } = self.import(&[format!("{node}.value")]);
         let result = module.returned(function.body(&module).unwrap())[0];
         module.constant(result).unwrap().tensor().unwrap()
     }
 
-    fn run(&self, backend: Backend) -> tenfold::Result<tenfold::Outputs> {
+    pub fn load(&self, backend: Backend) -> tenfold::Result<tenfold::Model> {
         let options = Options::new().backend(backend).threads(1);
-        let model =
-            options.feeds(&self.feeds).fetches(&self.fetches).load_bytes(self.graph.clone())?;
-        model.run(self.feeds.iter().map(|feed| (feed, public(self.value(feed)))))
+        options.feeds(&self.feeds).fetches(&self.fetches).load_bytes(self.graph.clone())
+    }
+
+    fn run(&self, model: tenfold::Result<tenfold::Model>) -> tenfold::Result<tenfold::Outputs> {
+        model?.run(self.feeds.iter().map(|feed| (feed, public(self.value(feed)))))
     }
 
     fn fault(&self, backend: Backend) -> Option<String> {
-        let outputs = match (self.run(backend), self.is_refused) {
+        self.fault_of(self.load(backend))
+    }
+
+    pub fn fault_of(&self, model: tenfold::Result<tenfold::Model>) -> Option<String> {
+        let outputs = match (self.run(model), self.is_refused) {
             (Ok(outputs), false) => outputs,
             (Ok(_), true) => return Some("TensorFlow refuses it".into()),
             (Err(error), false) => return Some(error.to_string()),
@@ -95,11 +101,11 @@ impl Case {
     }
 }
 
-fn accepted() -> Vec<Case> {
+pub fn accepted() -> Vec<Case> {
     cases().into_iter().filter(|case| !case.is_refused).collect()
 }
 
-fn assert_no_faults(cases: Vec<Case>, fault: impl Fn(&Case) -> Option<String>) {
+pub fn assert_no_faults(cases: Vec<Case>, fault: impl Fn(&Case) -> Option<String>) {
     let describe = |case: &Case| Some(format!("{}: {}", case.label, fault(case)?));
     let faults: Vec<String> = cases.iter().filter_map(describe).collect();
     assert!(faults.is_empty(), "{} cases fail:\n{}", faults.len(), faults.join("\n"));

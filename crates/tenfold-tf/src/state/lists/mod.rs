@@ -52,7 +52,7 @@ fn is_list(ty: &Type) -> bool {
     matches!(ty.element().kind(), TypeKind::Variant(_))
 }
 
-pub(crate) fn is_list_op(module: &Module, op: Op) -> bool {
+pub fn is_list_op(module: &Module, op: Op) -> bool {
     module.def(op).is_some_and(|def| {
         def.name.starts_with("tf.TensorList") || def.name == "tf.EmptyTensorList"
     })

@@ -1,0 +1,85 @@
+//! The part of `tenfold convert` that lowers a model to StableHLO.
+
+use std::path::Path;
+
+use tenfold::internal::{self, Export, SizeChoice};
+use tenfold::{Options, Signature, TensorSpec};
+use tenfold_ir::Module;
+
+use crate::failure::{Result, tell};
+use crate::graph_output::GraphFlags;
+
+#[derive(clap::Args)]
+pub struct StableHloFlags {
+    /// Fix the sizes of an input in StableHLO, such as image=1x224x224x3. A ? keeps a size unknown,
+    /// and so does a word, which makes it equal to all of that name: ids=batch,length. The input's
+    /// name may be left out to give every input this shape
+    #[arg(long = "shape", value_name = "NAME=SIZES", value_parser = parse_shape, allow_hyphen_values = true)]
+    shapes: Vec<(Option<String>, Vec<SizeChoice>)>,
+
+    /// Write each signature as a StableHLO function of its own name, in place of one as @main
+    #[arg(long, conflicts_with = "signature")]
+    all_signatures: bool,
+}
+
+fn parse_shape(text: &str) -> Result<(Option<String>, Vec<SizeChoice>), String> {
+    let (name, sizes) =
+        text.rsplit_once('=').map_or((None, text), |(name, sizes)| (Some(name.into()), sizes));
+    let is_word = |size: &str| {
+        size.starts_with(char::is_alphabetic)
+            && size.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+    };
+    let size = |size: &str| match (size.trim(), size.trim().parse()) {
+        (_, Ok(size)) => Ok(SizeChoice::Fixed(size)),
+        ("?" | "-1" | "None", _) => Ok(SizeChoice::Kept),
+        (word, _) if is_word(word) => Ok(SizeChoice::Named(word.into())),
+        _ => Err("expected sizes such as 1x224x224x3, ?x128 or batch,length"),
+    };
+    let separator = if sizes.contains(',') { ',' } else { 'x' };
+    let sizes = sizes.trim_matches(['[', ']']).split_terminator(separator).map(size);
+    Ok((name, sizes.collect::<Result<_, _>>()?))
+}
+
+impl StableHloFlags {
+    pub fn are_given(&self) -> bool {
+        !self.shapes.is_empty() || self.all_signatures
+    }
+
+    pub fn lower(&self, path: &Path, graph: &GraphFlags) -> Result<Module> {
+        let mut options = Options::new().threads(1).feeds(&graph.feed).fetches(&graph.fetch);
+        if let Some(tags) = &graph.tags {
+            options = options.tags(tags);
+        }
+        let model = options.load(path)?;
+        let signatures: Vec<&Signature> = match &graph.signature {
+            Some(name) => vec![model.signature(name)?],
+            None if self.all_signatures => model.signatures().iter().collect(),
+            None => vec![model.default_signature()?],
+        };
+        for signature in &signatures {
+            signature.warnings().iter().for_each(|warning| tell("warning", warning));
+            signature.prepare()?;
+        }
+        for name in self.shapes.iter().filter_map(|(name, _)| name.as_ref()) {
+            let found = signatures.iter().map(|signature| signature.input(name));
+            found.reduce(Result::or).transpose()?;
+        }
+        let export = |signature| Export {
+            signature,
+            name: if self.all_signatures { Signature::name(signature) } else { "main" },
+            shapes: self.shapes_of(signature),
+        };
+        Ok(internal::stablehlo(&signatures.into_iter().map(export).collect::<Vec<_>>())?)
+    }
+
+    /// For each input, the sizes of the last flag that applies to it.
+    fn shapes_of(&self, signature: &Signature) -> Vec<Option<Vec<SizeChoice>>> {
+        let shape = |spec: &TensorSpec| {
+            let names_it =
+                |name: &String| signature.input(name).is_ok_and(|named| std::ptr::eq(named, spec));
+            let flag = self.shapes.iter().rfind(|(name, _)| name.as_ref().is_none_or(names_it));
+            flag.map(|(_, sizes)| sizes.clone())
+        };
+        signature.inputs().iter().map(shape).collect()
+    }
+}

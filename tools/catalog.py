@@ -66,6 +66,23 @@ class Model:
 
 _JAX_FILES = ("model.jax_exported", "model.mlir", "model.mlirbc")
 
+# The models that show coverage, by the module that exports them. TensorFlow is their only peer.
+_COVERAGE = {
+    "keras_models": [
+        *("convnext_tiny", "densenet121", "efficientnet_v2_b0", "inception_resnet_v2"),
+        *("inception_v3", "mobilenet", "mobilenet_v3_small", "nasnet_mobile", "resnet50_v2"),
+        *("vgg16", "xception", "regnet_y002_keras2", "resnet_rs50_keras2"),
+    ],
+    "keras_layers": ["keras3_layers", "keras2_layers"],
+    "hub_models": ["bert_base", "t5_small"],
+    "speech_models": ["whisper_tiny", "wav2vec2", "basic_pitch"],
+    "decoders": ["distilgpt2_generate", "distilgpt2_beams", "t5_generate"],
+    "pipelines": [
+        *("text_classifier", "recommender", "wide_and_deep", "detector"),
+        *("lstm", "gru", "lstm_keras2", "gru_keras2"),
+    ],
+}
+
 MODELS = {
     model.name: model
     for model in [
@@ -84,6 +101,7 @@ MODELS = {
         Model("mobilenet_v2_frozen", "keras_models.mobilenet_v2_frozen", files=("model.pb",)),
         Model("resnet50_hub", "hub_models.resnet50"),
         Model("distilbert_pretrained", "hub_models.distilbert_pretrained"),
+        *(Model(name, f"{module}.{name}") for module, names in _COVERAGE.items() for name in names),
     ]
 }
 

@@ -34,8 +34,8 @@ class Network:
         library.utils.set_random_seed(0)
         rng = np.random.default_rng(0)
         application = getattr(library.applications, self.application)
-        model = application(weights=None, classifier_activation=None)
-        for layer in model.layers:
+        model = application(weights=None, input_shape=(224, 224, 3), classifier_activation=None)
+        for layer in model._flatten_layers():
             # Left at 0 and 1, these would hide a bias or a scale that is dropped.
             for name, mean in (("bias", 0.0), ("beta", 0.5), ("gamma", 0.6)):
                 if (weight := getattr(layer, name, None)) is not None:
@@ -49,6 +49,11 @@ class Network:
 
 def _export_keras3(network: Network, folder: Path) -> None:
     network.build(keras).export(str(folder / "saved_model"), verbose=False)
+    graphs.record_saved_model(folder, network.cases)
+
+
+def _export_keras2(network: Network, folder: Path) -> None:
+    network.build(tf_keras).export(str(folder / "saved_model"))
     graphs.record_saved_model(folder, network.cases)
 
 
@@ -75,3 +80,18 @@ resnet50_keras2 = partial(_save_keras2, _RESNET)
 mobilenet_v2_keras2 = partial(_save_keras2, _MOBILENET)
 efficientnet_b0_keras2 = partial(_save_keras2, _EFFICIENTNET)
 mobilenet_v2_frozen = partial(_freeze, _MOBILENET)
+
+# The smallest member of each other family.
+convnext_tiny = partial(_export_keras3, Network("ConvNeXtTiny", takes_pixels=True))
+densenet121 = partial(_export_keras3, Network("DenseNet121"))
+efficientnet_v2_b0 = partial(_export_keras3, Network("EfficientNetV2B0", takes_pixels=True))
+inception_resnet_v2 = partial(_export_keras3, Network("InceptionResNetV2"))
+inception_v3 = partial(_export_keras3, Network("InceptionV3"))
+mobilenet = partial(_export_keras3, Network("MobileNet"))
+mobilenet_v3_small = partial(_export_keras3, Network("MobileNetV3Small", takes_pixels=True))
+nasnet_mobile = partial(_export_keras3, Network("NASNetMobile"))
+resnet50_v2 = partial(_export_keras3, Network("ResNet50V2"))
+vgg16 = partial(_export_keras3, Network("VGG16", takes_pixels=True))
+xception = partial(_export_keras3, Network("Xception"))
+regnet_y002_keras2 = partial(_export_keras2, Network("RegNetY002", takes_pixels=True))
+resnet_rs50_keras2 = partial(_export_keras2, Network("ResNetRS50", takes_pixels=True))

@@ -3,6 +3,7 @@
 //!
 //! | stage | module |
 //! |---|---|
+//! | input products out of recurrent loops | `hoist` |
 //! | StableHLO to nodes and strided views | `translate` |
 //! | matching softmax, attention, activations and padding as nodes are added | `graph` |
 //! | epilogues and fused loops | `optimize`, `fused` |
@@ -11,6 +12,7 @@
 
 mod fused;
 mod graph;
+mod hoist;
 mod optimize;
 mod plan;
 mod steps;
@@ -55,7 +57,8 @@ impl Engine {
     }
 
     /// Plans a function of a verified module. Nothing is folded: every op runs when the plan does.
-    pub fn compile(&self, module: Module, function: Function) -> Result<Plan> {
+    pub fn compile(&self, mut module: Module, function: Function) -> Result<Plan> {
+        hoist::input_products(&mut module)?;
         let (mut graph, results) = translate::function(self.context.isa(), &module, function)?;
         optimize::run(self, &mut graph, &results)?;
         let arguments = function.argument_types(&module);

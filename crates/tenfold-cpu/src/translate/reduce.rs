@@ -34,12 +34,30 @@ pub(super) fn translate(graph: &mut Graph, name: &str, op: &Plain) -> Option<Vie
     if name == "stablehlo.reduce_window" {
         return window::translate(graph, op, combine, is_identity);
     }
-    let reduced = graph.reduce(reducer?, input, &op.attribute::<Vec<usize>>("dimensions")?)?;
+    let axes: Vec<usize> = op.attribute("dimensions")?;
+    let reduced = match reducer.and_then(|reducer| graph.reduce(reducer, input, &axes)) {
+        Some(reduced) => reduced,
+        None => written_out(graph, op, combine, &axes)?,
+    };
     if is_identity {
         Some(reduced)
     } else {
         graph.map(combine, &[reduced, initial.broadcast(&op.dims, [])], op.dtype)
     }
+}
+
+/// A short reduction along one axis, such as the product of some sizes, as a chain of its op.
+fn written_out(graph: &mut Graph, op: &Plain, combine: ScalarOp, axes: &[usize]) -> Option<View> {
+    const LONGEST: usize = 8;
+    let (input, &[axis]) = (&op.inputs[0], axes) else { return None };
+    let count = Some(input.axes[axis].size).filter(|&count| count <= LONGEST)?;
+    let part = |index: usize| {
+        let mut part = input.slice(axis, index, 1, 1);
+        part.axes.remove(axis);
+        part
+    };
+    (1..count)
+        .try_fold(part(0), |so_far, index| graph.map(combine, &[so_far, part(index)], op.dtype))
 }
 
 /// The one op that the body applies to its two arguments.

@@ -84,3 +84,23 @@ fn branches_follow_their_index() {
         });
     }
 }
+
+#[test]
+fn a_cell_multiplies_all_its_inputs_before_the_loop() {
+    let cell = |steps: i32| {
+        check(&[&[6, 2, 5]], move |b, x| {
+            let start = [b.scalar(DType::I32, 0), b.full(DType::F32, [2, 8], 0.0)];
+            let end = b.while_loop(
+                &start,
+                |s| Ok(s[0].lt(steps)),
+                |s| {
+                    let input = x[0].take(s[0], 0).matmul(weight(b, &[5, 16]).slice_axis(1, 8..16));
+                    Ok(vec![s[0] + 1, (input + s[1].matmul(weight(b, &[8, 8]))).tanh()])
+                },
+            );
+            end.unwrap()
+        })
+    };
+    assert_eq!(cell(6)[0], "matmul [12, 5, 8]");
+    assert!(cell(2).contains(&"matmul [2, 5, 8]".to_owned()), "{:?}", cell(2));
+}

@@ -9,7 +9,7 @@
 //! 3. If it still does not lower, the error is the model's or its input's.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenfold_ir::{Context, DType, Module, Op, Result, Tensor, Value};
@@ -20,6 +20,7 @@ use super::interface::Interface;
 use super::lowering::{Failure, lower};
 use super::plans::{Key, Plans};
 use super::routine::Routine;
+use super::variation::Variation;
 use super::{Call, Plan};
 use crate::cluster::Part;
 
@@ -39,8 +40,17 @@ pub(super) struct Cluster {
     cuts: usize,
     plans: Plans<Compiled>,
     assumptions: AtomicUsize,
-    /// Its parts for each op that it was cut at. The lock is held while compiling.
-    pieces: Mutex<FxHashMap<usize, Arc<Routine>>>,
+    /// It is locked while compiling.
+    history: Mutex<History>,
+    /// The parts that run in its place, once its shapes have proved to follow from data.
+    regrouped: OnceLock<Routine>,
+}
+
+#[derive(Default)]
+struct History {
+    /// The parts for each op that the cluster was cut at.
+    pieces: FxHashMap<usize, Arc<Routine>>,
+    variation: Variation,
 }
 
 enum Compiled {
@@ -64,12 +74,15 @@ impl Cluster {
         }
         let calls = ops.iter().any(|&op| !module.referenced_symbols(op).is_empty());
         let plans = Plans::for_ops(if calls { usize::MAX } else { ops.len() });
-        let (assumptions, pieces) = Default::default();
-        Cluster { ops, inputs, outputs, cuts, plans, assumptions, pieces }
+        let (assumptions, history, regrouped) = Default::default();
+        Cluster { ops, inputs, outputs, cuts, plans, assumptions, history, regrouped }
     }
 
     /// If it fails, `inputs` are as they were.
     pub fn run(&self, call: &mut Call, inputs: &mut [Held]) -> Result<Helds> {
+        if let Some(parts) = self.regrouped.get() {
+            return parts.run(call, &mut parts.frame(inputs.to_vec()), false);
+        }
         let compiled = match self.plans.find(inputs) {
             Some(compiled) => compiled,
             None => self.compile(call, inputs).inspect_err(|_| call.failed_to_compile = true)?,
@@ -83,7 +96,7 @@ impl Cluster {
     }
 
     fn compile(&self, call: &Call, inputs: &[Held]) -> Result<Arc<Compiled>> {
-        let pieces = self.pieces.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(compiled) = self.plans.find(inputs) {
             return Ok(compiled);
         }
@@ -97,6 +110,11 @@ impl Cluster {
         }
         let compiled = match attempt {
             Ok(lowered) => {
+                let parts =
+                    history.variation.observe(call.module, &self.ops, call.shapes, lowered.traces);
+                if let Some(parts) = parts {
+                    let _ = self.regrouped.set(self.routine(call.module, parts)?);
+                }
                 let is_static = is_constant == given;
                 self.assumptions.fetch_add(usize::from(!is_static), Ordering::Relaxed);
                 let plan = lowered.program.map(|(module, main)| call.backend.compile(module, main));
@@ -106,7 +124,7 @@ impl Cluster {
                 if self.ops.len() > 1 || Flow::of(call.module, self.ops[0]).is_some() =>
             {
                 is_constant = given;
-                Compiled::Cut(self.cut(call.module, position, pieces)?)
+                Compiled::Cut(self.cut(call.module, position, &mut history.pieces)?)
             }
             Err(failure) => return Err(failure.error),
         };
@@ -175,7 +193,7 @@ impl Cluster {
         &self,
         module: &Module,
         position: usize,
-        mut pieces: MutexGuard<FxHashMap<usize, Arc<Routine>>>,
+        pieces: &mut FxHashMap<usize, Arc<Routine>>,
     ) -> Result<Arc<Routine>> {
         if let Some(parts) = pieces.get(&position) {
             return Ok(parts.clone());
@@ -187,9 +205,12 @@ impl Cluster {
         let cluster = |ops: &[Op]| (!ops.is_empty()).then(|| Part::Cluster(ops.to_vec()));
         let alone = Flow::of(module, op).map(|_| Part::Host(op)).or_else(|| cluster(&[op]));
         let parts = [cluster(before), alone, cluster(after), cluster(last)];
-        let parts = parts.into_iter().flatten().collect();
-        let parts = Routine::new(module, &self.inputs, parts, &self.outputs, self.cuts + 1)?;
+        let parts = self.routine(module, parts.into_iter().flatten().collect())?;
         Ok(pieces.entry(position).or_insert(Arc::new(parts)).clone())
+    }
+
+    fn routine(&self, module: &Module, parts: Vec<Part>) -> Result<Routine> {
+        Routine::new(module, &self.inputs, parts, &self.outputs, self.cuts + 1)
     }
 }
 

@@ -1,18 +1,21 @@
 //! Lowers a cluster for the inputs of one run.
 
 use std::cell::RefCell;
+use std::hash::{Hash, Hasher};
 
+use rustc_hash::FxHasher;
 use tenfold_hlo::{Build, ops as hlo};
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::passes::{eliminate_common_subexpressions, eliminate_dead_code};
 use tenfold_ir::{
-    Builder, Context, DType, Error, Module, Result, Type, Value, ValueMap, Values, error,
+    Builder, Context, DType, Elements, Error, Module, Result, Type, Value, ValueMap, Values, error,
 };
 
 use super::cluster::Cluster;
 use super::datum::{Datum, Held};
 use super::ids::{self, Constants, ID, Table};
 use super::interface::{Interface, Output};
+use super::variation::Trace;
 use crate::ops::Blank;
 use crate::specialize::Lowering;
 
@@ -20,6 +23,7 @@ pub(super) struct Lowered {
     /// The function, unless there is nothing to compute.
     pub program: Option<(Module, Function)>,
     pub interface: Interface,
+    pub traces: Vec<Trace>,
 }
 
 pub(super) struct Failure {
@@ -57,7 +61,7 @@ fn try_to_lower(
     let (builder, constants) = (Builder::new(Module::new()), RefCell::default());
     builder.set_location(source.location(cluster.ops[0]).clone());
     let b = Lowering::of_cluster(&builder, source, &constants);
-    let mut outputs = Vec::new();
+    let (mut outputs, mut traces) = (Vec::new(), Vec::with_capacity(cluster.ops.len()));
     let function = func::build(&builder, "main", &types, |arguments| {
         let mut lowered = ValueMap::default();
         let mut remaining = arguments.iter();
@@ -80,7 +84,9 @@ fn try_to_lower(
                 }
                 operands.extend(lowered.find(operand));
             }
-            lowered.insert_all(source.results(op), &b.op(op, &operands).at(source.location(op))?);
+            let results = b.op(op, &operands).at(source.location(op))?;
+            traces.push(trace(&b.module(), &operands, &results));
+            lowered.insert_all(source.results(op), &results);
         }
         *position = None;
         let mut results = Values::new();
@@ -109,7 +115,18 @@ fn try_to_lower(
     let interface =
         Interface { arguments: arguments.collect(), outputs, constants: constants.into_inner() };
     let is_idle = module.ops(body).count() == 1 && module.returned(body).is_empty();
-    Ok(Lowered { program: (!is_idle).then_some((module, function)), interface })
+    Ok(Lowered { program: (!is_idle).then_some((module, function)), interface, traces })
+}
+
+fn trace(module: &Module, operands: &[Value], results: &[Value]) -> Trace {
+    let mut hasher = FxHasher::default();
+    for &operand in operands {
+        // Only sizes count: to hash a weight would touch its pages.
+        let is_sizes = |constant: &&Elements| constant.stored().dtype().is_integer();
+        (module.ty(operand).shape(), module.constant(operand).filter(is_sizes)).hash(&mut hasher);
+    }
+    let is_folded = results.iter().all(|&result| module.constant(result).is_some());
+    Trace { operands: hasher.finish(), is_folded: is_folded && !results.is_empty() }
 }
 
 /// Where the output `value` comes from, if no plan is needed for it.

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | a function as a list of steps | `routine` |
 //! | clusters, their plans, and where they are cut | `cluster`, `plans`, `lowering`, `interface` |
+//! | setting apart the ops whose shapes follow from data | `variation` |
 //! | strings and handles inside clusters | `ids` |
 //! | steps on the host | `node`, `flow`, `lists` |
 
@@ -20,12 +21,14 @@ mod lowering;
 mod node;
 mod plans;
 mod routine;
+mod variation;
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{Context, Location, MAX_DEPTH, Module, Name, Result, Tensor, ensure, error};
 
@@ -77,6 +80,8 @@ pub struct Call<'a> {
     depth: usize,
     /// The loops among them.
     loops: usize,
+    /// A hash of the shapes of the arguments.
+    shapes: u64,
     /// If it is there, each step adds its time.
     pub profile: Option<Vec<StepTime>>,
     /// Whether the error, if there is one, came from compiling for these shapes.
@@ -100,8 +105,18 @@ impl Runtime {
         backend: &'a dyn Backend,
         resources: &'a Resources,
     ) -> Call<'a> {
-        let (depth, loops, profile, failed_to_compile) = Default::default();
-        Call { runtime: self, module, backend, resources, depth, loops, profile, failed_to_compile }
+        let (depth, loops, shapes, profile, failed_to_compile) = Default::default();
+        Call {
+            runtime: self,
+            module,
+            backend,
+            resources,
+            depth,
+            loops,
+            shapes,
+            profile,
+            failed_to_compile,
+        }
     }
 }
 
@@ -110,6 +125,9 @@ impl<'a> Call<'a> {
     pub fn run(&mut self, function: Function, arguments: &mut Vec<Tensor>) -> Result<Vec<Tensor>> {
         let (routine, count) = (self.routine(function.name(self.module))?, arguments.len());
         ensure!(count == routine.argument_count(), "got {count} arguments");
+        let mut hasher = FxHasher::default();
+        arguments.iter().for_each(|argument| argument.shape().hash(&mut hasher));
+        self.shapes = hasher.finish();
         let mut frame = routine.frame(arguments.drain(..).map(Held::data));
         let results = routine.run(self, &mut frame, true).and_then(|results| {
             let tensors = results.into_iter().map(|result| result.datum.into_tensor());

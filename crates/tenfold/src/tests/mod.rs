@@ -4,6 +4,7 @@ mod bad_files;
 mod calls;
 mod state;
 mod state_passes;
+mod varying;
 
 use std::path::{Path, PathBuf};
 

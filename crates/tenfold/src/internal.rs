@@ -49,7 +49,7 @@ pub fn open_stored(
 pub fn load_lite(module: Module, options: &crate::Options) -> tenfold_ir::Result<crate::Model> {
     let location = module.location(module.root()).clone();
     let entries = crate::formats::lite::entries(module, options)?;
-    Ok(crate::Model::new(crate::Format::TfLite, entries, location, options))
+    Ok(crate::Model::new(crate::Format::TfLite, entries, location, None, options))
 }
 
 /// Runs `signature` once, and times each step of its plan.

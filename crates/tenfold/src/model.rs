@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tenfold_ir::{Context, Location, Name, Type, error};
-use tenfold_tf::formats::suggest;
+use tenfold_tf::formats::{Folder, suggest};
 use tenfold_tf::host::Files;
 
 use crate::backend::Engine;
@@ -52,13 +52,14 @@ impl Model {
             Source::File { .. } => None,
         };
         let (format, entries) = formats::read(source, options).blame(ErrorKind::Model)?;
-        Ok(Model::new(format, entries, location, options))
+        Ok(Model::new(format, entries, location, folder, options))
     }
 
     pub(crate) fn new(
         format: Format,
         entries: Vec<formats::Entry>,
         location: Location,
+        folder: Option<Folder>,
         options: &Options,
     ) -> Model {
         let engine = Arc::new(Engine::new(options));

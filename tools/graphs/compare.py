@@ -10,7 +10,7 @@ import numpy as np
 
 from tools import cache
 from tools.errors import exit_with
-from tools.graphs import dialect, exports, programs, values
+from tools.graphs import dialect, exports, programs, values, verifiers
 from tools.tenfold import Tenfold, add_argument
 
 _OWN_MODULES = cache.REPOSITORY / "crates" / "tenfold-cli" / "tests" / "passes"
@@ -44,6 +44,7 @@ def _check_all(
             yield f"{file.name}, part {index}", dialect.check(tenfold, text, index, mutations)
     with tempfile.TemporaryDirectory() as folder:
         yield "ops", exports.check(tenfold, Path(folder), every)
+        yield "ops", verifiers.check(tenfold, Path(folder), every)
     for seed in seeds:
         with tempfile.TemporaryDirectory() as folder:
             yield f"seed {seed}", _check_seed(tenfold, seed, mutations, Path(folder))

@@ -26,6 +26,10 @@ def _accepted(file: Path) -> Iterator[tuple[str, float, list[str], list[str], An
                 yield label, float(tolerance), feeds.split(), fetches.split(), graph
 
 
+def cases() -> list[tuple[str, float, list[str], list[str], Any]]:
+    return [case for file in sorted(_CASES.glob("*.gz")) for case in _accepted(file)]
+
+
 def _fault(
     session: Any, source: Any, tolerance: float, feeds: list[str], fetches: list[str]
 ) -> str | None:
@@ -67,8 +71,7 @@ def _run(
 def check(tenfold: Tenfold, folder: Path, every: int) -> Iterator[tuple[str, str | None]]:
     """Checks one case in `every`, but for those whose own graph only XLA can run."""
     model, exported = folder / "case.pb", folder / "exported.pb"
-    cases = [case for file in sorted(_CASES.glob("*.gz")) for case in _accepted(file)]
-    for label, tolerance, feeds, fetches, source in cases[::every]:
+    for label, tolerance, feeds, fetches, source in cases()[::every]:
         model.write_bytes(source.SerializeToString())
         try:
             tenfold.call("convert", model, *(f"--fetch={name}" for name in fetches), "-o", exported)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+v1 = tf.compat.v1
 Arrays = dict[str, Any]
 
 # Every signature takes rows of three floats and a count.
@@ -54,31 +55,82 @@ def numbered(function: Callable[[Any, Any], Any]) -> Any:
     return tf.function(outputs, input_signature=INPUTS, autograph=False)
 
 
+@dataclass(frozen=True)
+class Call:
+    """What TensorFlow was given, what it gave, and its variables afterwards."""
+
+    signature: str
+    inputs: Arrays
+    outputs: Arrays
+    variables: Arrays
+
+
+class Replay:
+    """Runs the model in `folder` in Tenfold. The variables carry over from call to call."""
+
+    def __init__(self, program: str, folder: Path, saved: Arrays) -> None:
+        self.program, self.folder, self.saved = program, folder, saved
+        self.inputs, self.outputs, self.state = (
+            folder / f"{n}.npz" for n in ["in", "out", "state"]
+        )
+        np.savez(self.state)
+
+    def run(self, signature: str, inputs: Arrays) -> subprocess.CompletedProcess[str]:
+        np.savez(self.inputs, **inputs)
+        flags = [f"--signature={signature}", f"--inputs={self.inputs}", f"--output={self.outputs}"]
+        flags += [f"--load-variables={self.state}", f"--save-variables={self.state}"]
+        return tenfold(self.program, "run", self.folder / "model", "--threads=1", *flags)
+
+    def expect(self, call: Call, done: subprocess.CompletedProcess[str]) -> None:
+        try:
+            if done.returncode != 0:
+                raise MismatchError(done.stderr)
+            expect_close(dict(np.load(self.outputs)), call.outputs)
+            expect_close({**self.saved, **np.load(self.state)}, call.variables)
+        except MismatchError as error:
+            raise MismatchError(f"{call.signature}({call.inputs['n']}): {error}") from None
+
+
+def replay_exported(program: str, folder: Path, calls: list[Call]) -> None:
+    """TensorFlow must answer alike after Tenfold has optimised and written the model."""
+    done = tenfold(program, "convert", folder / "model", "-o", folder / "exported")
+    if done.returncode != 0:
+        raise MismatchError(f"export: {done.stderr}")
+    try:
+        with v1.Session(graph=tf.Graph()) as session:
+            meta = v1.saved_model.load(session, ["serve"], str(folder / "exported"))
+            reads = {
+                op.name: tf.raw_ops.ReadVariableOp(
+                    resource=op.outputs[0], dtype=op.get_attr("dtype")
+                )
+                for op in session.graph.get_operations()
+                if op.type == "VarHandleOp"
+            }
+            for call in calls:
+                signature = meta.signature_def[call.signature]
+                given = {info.name: call.inputs[name] for name, info in signature.inputs.items()}
+                wanted = {name: info.name for name, info in signature.outputs.items()}
+                expect_close(session.run(wanted, given), call.outputs)
+                # The export leaves out a variable that nothing uses, and freezes unwritten ones.
+                found = session.run(reads)
+                expect_close(found, {k: v for k, v in call.variables.items() if k in found})
+    except (MismatchError, ValueError, tf.errors.OpError) as error:
+        raise MismatchError(f"after the export: {str(error)[:600]}") from None
+
+
 def check(program: str, case: Case, folder: Path) -> None:
-    """Calls each signature with each count. The variables carry over from call to call."""
+    """Calls each signature with each count."""
     functions = {name: numbered(function) for name, function in case.signatures.items()}
     root = tf.Module()
     root.state = [*case.variables, *case.constants]
     tf.saved_model.save(root, str(folder / "model"), functions)
-    inputs, outputs, state = (folder / f"{name}.npz" for name in ["in", "out", "state"])
-    np.savez(state)
-    saved, random = values_of(case.variables), np.random.default_rng(0)
+    replay, calls = Replay(program, folder, values_of(case.variables)), []
+    random = np.random.default_rng(0)
     for step, count in enumerate(case.counts):
         for name, function in functions.items():
             x = random.uniform(-1, 1, (4 - step % 2, 3)).astype(np.float32)
-            np.savez(inputs, x=x, n=np.int32(count))
-            flags: list[str | Path] = [
-                "--signature",
-                name,
-                "--inputs",
-                inputs,
-                "--output",
-                outputs,
-                "--threads",
-                "1",
-            ]
-            flags += ["--load-variables", state, "--save-variables", state]
-            done = tenfold(program, "run", folder / "model", *flags)
+            inputs = {"x": x, "n": np.int32(count)}
+            done = replay.run(name, inputs)
             before = [variable.numpy() for variable in case.variables]
             try:
                 expected = {key: y.numpy() for key, y in function(x, count).items()}
@@ -90,10 +142,6 @@ def check(program: str, case: Case, folder: Path) -> None:
                 for variable, value in zip(case.variables, before, strict=True):
                     variable.assign(value)
                 continue
-            if done.returncode != 0:
-                raise MismatchError(f"{name}({count}): {done.stderr}")
-            try:
-                expect_close(dict(np.load(outputs)), expected)
-                expect_close({**saved, **np.load(state)}, values_of(case.variables))
-            except MismatchError as error:
-                raise MismatchError(f"{name}({count}): {error}") from None
+            calls.append(Call(name, inputs, expected, values_of(case.variables)))
+            replay.expect(calls[-1], done)
+    replay_exported(program, folder, calls)

@@ -12,6 +12,7 @@ from tools import tenfold
 from tools.errors import exit_with
 from tools.state import cases, passes, random_programs, version_one
 from tools.state.case import Case, MismatchError, check
+from tools.state.passes import Bench
 
 
 def main() -> int:
@@ -28,14 +29,21 @@ def main() -> int:
     def run_model(make: Callable[[], Case], folder: Path) -> None:
         check(program, make(), folder)
 
-    def run_passes(seed: int, folder: Path) -> None:
-        passes.Bench(program, folder).check(seed)
+    def run_passes(method: Callable[[Bench, int], None], seed: int, folder: Path) -> None:
+        method(Bench(program, folder), seed)
 
     checks = {make.__name__: partial(run_model, make) for make in cases.all_cases()}
-    checks["version_one"] = partial(version_one.check, program)
+    for build in [version_one.scan, version_one.references]:
+        checks[f"version_one-{build.__name__}"] = partial(version_one.check, program, build)
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         checks[f"random-{seed}"] = partial(run_model, partial(random_programs.case, seed))
-        checks[f"passes-{seed}"] = partial(run_passes, seed)
+        checks[f"frames-{seed}"] = partial(
+            version_one.check, program, version_one.Writer(seed).build
+        )
+        checks[f"passes-{seed}"] = partial(run_passes, Bench.check, seed)
+        checks[f"algebra-{seed}"] = partial(run_passes, Bench.check_algebra, seed)
+        checks[f"containers-{seed}"] = partial(run_passes, Bench.check_containers, seed)
+        checks[f"edges-{seed}"] = partial(run_passes, Bench.check_edges, seed)
     failures = 0
     with tempfile.TemporaryDirectory() as scratch:
         for name, run in checks.items():

@@ -1,4 +1,8 @@
-"""Random programs of nested loops, branches and calls over variables and tensor lists."""
+"""Random programs of nested loops, branches and calls over variables and tensor lists.
+
+No step magnifies an error much. Otherwise a loop would be chaotic, and the last bit of a sine would
+decide the result.
+"""
 
 import random
 from collections.abc import Callable
@@ -18,6 +22,8 @@ LENGTH = 4
 class Writer:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
+        # A vector that is the same in every step of every loop.
+        self.fixed: Any = None
         self.variables = [
             tf.Variable([self.random.uniform(-1, 1) for _ in range(3)], name=f"v{index}")
             for index in range(4)
@@ -45,9 +51,9 @@ class Writer:
         shift = self.random.randrange(LENGTH)
         writes: list[Callable[[Any, Any], Any]] = [
             lambda y, k: v.assign(y),
-            lambda y, k: v.assign_add(y * u),
-            lambda y, k: v.assign_sub(tf.sin(u)),
-            lambda y, k: v.scatter_add(tf.IndexedSlices(y[:1], [(k + shift) % 3])),
+            lambda y, k: v.assign_add((y * tf.tanh(u) - v) / 4),
+            lambda y, k: v.assign_sub((v + tf.sin(u)) / 4),
+            lambda y, k: v.scatter_add(tf.IndexedSlices(y[:1] / 8, [(k + shift) % 3])),
         ]
         write = self.random.choice(writes)
 
@@ -58,18 +64,23 @@ class Writer:
         choices: list[Statement] = [
             store,
             store,
-            lambda y, items, k: (tf.sin(y + u), items),
-            lambda y, items, k: (tf.cos(y) * u.sparse_read(k % 3), items),
+            lambda y, items, k: (tf.sin((y + u) / 2), items),
+            lambda y, items, k: (tf.cos(y) * tf.tanh(u.sparse_read(k % 3)), items),
+            lambda y, items, k: (y / 2 + tf.tanh(self.fixed * shift) / 2, items),
             lambda y, items, k: (y, items.write((k + shift) % LENGTH, y)),
-            lambda y, items, k: (y / 2 + items.read((k + shift) % LENGTH), items),
+            lambda y, items, k: ((y + items.read((k + shift) % LENGTH)) / 2, items),
         ]
         return self.random.choice(choices)
 
     def branch(self, depth: int) -> Statement:
         one, other = self.block(depth), self.block(depth)
-        return lambda y, items, k: tf.cond(
-            y[0] > y[1], lambda: one(y, items, k), lambda: other(y, items, k)
-        )
+        limit = self.random.choice([None, None, None, 0, 1])
+
+        def run(y: Any, items: Any, k: Any) -> Any:
+            test = y[0] > y[1] if limit is None else tf.constant(limit) > 0
+            return tf.cond(test, lambda: one(y, items, k), lambda: other(y, items, k))
+
+        return run
 
     def switch(self, depth: int) -> Statement:
         blocks = [self.block(depth) for _ in range(3)]
@@ -107,6 +118,7 @@ class Writer:
         body = self.block(3)
 
         def run(x: Any, n: Any) -> Any:
+            self.fixed = x[2]
             y, items = body(x[0], new_list().write(0, x[1]), n)
             return y, items.stack()
 

@@ -12,6 +12,8 @@ use tenfold_tf::formats::{
     graph_def_to_text,
 };
 
+use tenfold_tf::saved_model;
+
 use crate::atomic_file;
 use crate::failure::{Failure, Result, tell};
 
@@ -121,7 +123,7 @@ impl GraphFlags {
 
     /// The public functions of an MLIR file, as signatures.
     fn functions(&self, path: &Path) -> Result<Vec<(String, Imported)>> {
-        let module = internal::read_mlir(path)?;
+        let mut module = internal::read_mlir(path)?;
         if tenfold_lite::is_model(&module) {
             return self
                 .raised(&module)
@@ -132,30 +134,36 @@ impl GraphFlags {
                 "--feed and --fetch are for TensorFlow's formats only".into(),
             ));
         }
+        saved_model::bind_inputs(&mut module)?;
         let is_chosen = |function: &func::Function| match &self.signature {
-            Some(name) => function.name(&module) == name,
+            Some(name) => {
+                function.name(&module) == name
+                    || saved_model::signature_name(&module, *function) == name
+            }
             None => module.is_public(function.0),
         };
         let signature = |function: func::Function| {
             let entry =
                 module.attributes(function.0).value::<tenfold_ir::Attributes>("tf.entry_function");
-            let ports = |key, stem, types: Vec<_>| {
+            let [input_keys, output_keys] = saved_model::port_names(&module, function);
+            let ports = |key, stem, keys: Option<Vec<tenfold_ir::Name>>, types: Vec<_>| {
                 let names = entry
                     .as_ref()
                     .and_then(|entry| entry.value::<tenfold_ir::Name>(key))
                     .unwrap_or_default();
                 let mut names = names.split(',').filter(|name| !name.is_empty()).map(String::from);
+                let mut keys = keys.into_iter().flatten().map(String::from);
                 let port = |(index, ty)| Port {
-                    name: names.next().unwrap_or_else(|| format!("{stem}{index}")),
+                    name: keys.next().or(names.next()).unwrap_or_else(|| format!("{stem}{index}")),
                     ty,
                     default: None,
                 };
                 types.into_iter().enumerate().map(port).collect()
             };
-            let inputs = ports("inputs", "arg", function.argument_types(&module));
-            let outputs = ports("outputs", "result", function.result_types(&module));
+            let inputs = ports("inputs", "arg", input_keys, function.argument_types(&module));
+            let outputs = ports("outputs", "result", output_keys, function.result_types(&module));
             (
-                function.name(&module).into(),
+                saved_model::signature_name(&module, function).into(),
                 Imported { module: module.clone(), function, inputs, outputs, warnings: vec![] },
             )
         };

@@ -6,6 +6,7 @@
 //! | what a program is made of | [`Module`], [`Type`], [`Shape`], [`Attribute`], [`Location`] |
 //! | declaring an op | [`declare_op!`], [`OpDef`], [`OpView`], [`Registry`] |
 //! | making and changing programs | [`Builder`], [`rewrite`], [`passes`] |
+//! | finding facts about values | [`dataflow`] |
 //! | reading and writing MLIR | [`text`] |
 //! | functions and symbols | [`func`], [`SymbolTable`] |
 //!
@@ -26,6 +27,7 @@ mod builder;
 pub mod builtin;
 mod clone;
 mod constraint;
+pub mod dataflow;
 mod declare;
 mod error;
 pub mod func;

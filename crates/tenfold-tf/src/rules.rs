@@ -133,7 +133,10 @@ pub(crate) struct DialectRules {
 pub(crate) const fn definition<T: Rules>() -> OpDef {
     OpDef {
         infer: infer::<T>,
-        simplify: |op, b| T::from_view(op).ok()?.simplify(b),
+        simplify: |op, b| {
+            let own = T::from_view(op).ok()?.simplify(b);
+            own.or_else(|| crate::ops::identities::simplify(op, b))
+        },
         verify_in_module: verify_references,
         callee: T::CALLEE,
         dialect_rules: &const {
@@ -167,5 +170,6 @@ fn decompose<T: Rules>(op: &OpView, b: &Builder) -> Result<Option<Values>> {
 
 fn verify_references(module: &Module, op: Op, symbols: &SymbolTable) -> Result<()> {
     let names = module.referenced_symbols(op);
-    names.iter().try_for_each(|name| Function::resolve(module, symbols, name).map(drop))
+    names.iter().try_for_each(|name| Function::resolve(module, symbols, name).map(drop))?;
+    crate::state::verify_callees(module, op, symbols)
 }

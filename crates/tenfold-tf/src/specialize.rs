@@ -31,6 +31,7 @@ pub fn specialize(source: &Module, function: Function, arguments: &[Type]) -> Re
     // Dead code goes first, so that fewer ops are hashed.
     eliminate_dead_code(&mut module);
     eliminate_common_subexpressions(&mut module);
+    crate::passes::hoist_repeated_work(&mut module);
     Ok(module)
 }
 

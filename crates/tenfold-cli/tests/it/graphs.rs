@@ -187,3 +187,45 @@ fn diff_names_each_difference_and_ignores_order() {
     }
     fails(&mut tenfold(&["diff", &a, &b]), 1, &["2 differences"]);
 }
+
+#[test]
+fn a_saved_model_in_mlir_runs_and_converts_under_its_own_names() {
+    let (folder, source) = (Folder::new(), "crates/tenfold-cli/tests/passes/saved_model_bind.mlir");
+    assert_eq!(folder.run(source, "x", 2), json!(42));
+    assert_eq!(folder.run(&folder.convert(source, "saved", &[]), "x", 2), json!(42));
+}
+
+#[test]
+fn internal_attributes_are_exported_unless_they_name_what_is_gone() {
+    let folder = Folder::new();
+    let marks = [INT, ("_mark", "s: 'kept'"), ("_class", "list { s: 'loc:@x' s: 'loc:@gone' }")];
+    let graph = folder.write("graph.pbtxt", &(input() + &node("y", "Neg", &["x"], &marks)));
+    let export = |dialect| {
+        fs::read_to_string(folder.convert(&graph, "out.pbtxt", &["--dialect", dialect])).unwrap()
+    };
+    let whole = export("tf_executor");
+    assert!(
+        whole.contains("kept") && whole.contains("loc:@x") && !whole.contains("gone"),
+        "{whole}"
+    );
+    assert!(export("tf").contains("kept"));
+}
+
+#[test]
+fn optimisers_and_counters_write_through_references() {
+    let folder = Folder::new();
+    let variable = "tensor<!tf_type.int32ref>";
+    let module = format!(
+        r#"func.func @main(%x: tensor<i32>) -> tensor<i32> {{
+          %r = tf_executor.graph {{
+            %v, %c0 = tf_executor.island wraps "tf.VariableV2"() {{shared_name = "v", _value = dense<50> : tensor<i32>}} : () -> {variable}
+            %w, %c1 = tf_executor.island wraps "tf.ApplyGradientDescent"(%v, %x, %x) : ({variable}, tensor<i32>, tensor<i32>) -> {variable}
+            %n, %c2 = tf_executor.island wraps "tf.CountUpTo"(%w) {{limit = 45}} : ({variable}) -> tensor<i32>
+            %y, %c3 = tf_executor.island wraps "tf.AddV2"(%n, %w) : (tensor<i32>, {variable}) -> tensor<i32>
+            tf_executor.fetch %y : tensor<i32>
+          }}
+          return %r : tensor<i32>
+        }}"#
+    );
+    assert_eq!(folder.run(&folder.write("step.mlir", &module), "arg0", 3), json!(41 + 42));
+}

@@ -3,6 +3,7 @@
 mod check;
 mod graphs;
 mod input_files;
+mod mutations;
 mod opt;
 mod pass_files;
 mod program;

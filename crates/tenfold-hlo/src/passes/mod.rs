@@ -1,11 +1,13 @@
 //! Passes that bind sizes, and that rewrite a program into a smaller set of ops.
 
+mod attention;
 mod rebuild;
 mod refine;
 mod specialize;
 
 use std::collections::VecDeque;
 
+pub use attention::outline_attention;
 pub use refine::{refine_arguments, refine_shapes};
 pub use specialize::{describe_op, inline_function, specialize, unsupported_ops};
 use tenfold_ir::passes::{Pass, PassOptions, eliminate_dead_code};
@@ -25,6 +27,11 @@ pub(crate) const STABLEHLO: &[Pass] = &[
             refine_arguments_by_option,
         )
     },
+    Pass::new(
+        "stablehlo-outline-attention",
+        "Makes each attention a composite named tenfold.attention",
+        |module, _| outline_attention(module),
+    ),
     Pass::new(
         "stablehlo-refine-shapes",
         "Works out the sizes that follow from the arguments' sizes",

@@ -64,7 +64,7 @@ fn print_module_body(p: &mut Printer, op: Op) -> Option<()> {
 
 fn parse_function<'a>(p: &mut Parser<'a>, op: &mut OpParts<'a>) -> Result<()> {
     let arguments = parse_signature(p, op)?;
-    if p.peek() == b'{' {
+    if p.is_at_brace() {
         p.region(op, &arguments)?;
     } else {
         op.regions.push(p.module.create_region());
@@ -109,7 +109,7 @@ fn parse_signature<'a>(p: &mut Parser<'a>, op: &mut OpParts<'a>) -> Result<Vec<A
 }
 
 fn parse_port(p: &mut Parser) -> Result<(Type, Attributes)> {
-    Ok((p.ty()?, if p.peek() == b'{' { p.dictionary()? } else { Attributes::new() }))
+    Ok((p.ty()?, if p.is_at_brace() { p.dictionary()? } else { Attributes::new() }))
 }
 
 fn print_function(p: &mut Printer, op: Op) -> Option<()> {

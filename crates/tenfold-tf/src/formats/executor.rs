@@ -5,8 +5,8 @@
 
 use rustc_hash::FxHashMap;
 use tenfold_ir::{
-    Context, DType, Declared, Fallback, Name, NewOp, Op, OpDef, Position, Result, Shape, Type,
-    Types, Value, Values, bail, ensure, error,
+    Attribute, Context, DType, Declared, Fallback, Name, NewOp, Op, OpDef, Position, Result, Shape,
+    Type, Types, Value, Values, bail, ensure, error,
 };
 
 use super::graph::{Edge, Graph};
@@ -20,6 +20,7 @@ use crate::executor::ops::{
 };
 use crate::executor::{control_of, control_type, island_around, token_type};
 use crate::ops;
+use crate::term::ORIGIN;
 
 /// Far more than any graph has.
 const MOST_BRANCHES: usize = 1 << 16;
@@ -41,16 +42,9 @@ fn control_flow_op(op: &str) -> Option<&'static OpDef> {
 
 /// Whether `node` has no meaning outside a graph.
 pub fn needs_graph(node: &NodeDef) -> bool {
-    const WRITERS: &[&str] = &[
-        "Assign",
-        "AssignAdd",
-        "AssignSub",
-        "ScatterUpdate",
-        "ScatterAdd",
-        "ScatterSub",
-        "RefIdentity",
-    ];
-    control_flow_op(&node.op).is_some() || WRITERS.contains(&node.op.as_str())
+    let writes_reference =
+        || node::definition(&node.op).and_then(|def| ops::resource_twin(def.name));
+    control_flow_op(&node.op).is_some() || node.op == "RefIdentity" || writes_reference().is_some()
 }
 
 /// Whether `node` is one of those that TensorFlow adds to a branch or loop in case it is needed.
@@ -186,6 +180,17 @@ impl Importer<'_> {
         let op = module.last_op(block).ok_or_else(|| error!("tf.{} made no op", node.op))?;
         if self.file.keeps_graphs && !node.device.is_empty() {
             module.attributes_mut(op).set("device", Name::new(&node.device));
+        }
+        // The shapes are in the types, and the other two names are Tenfold's own.
+        let is_kept = |name: &str| {
+            name.starts_with('_') && !["_output_shapes", "_value", ORIGIN].contains(&name)
+        };
+        for entry in node.attributes.iter().filter(|it| self.file.keeps_graphs && is_kept(&it.name))
+        {
+            let value = attribute::read(entry, &self.file.bytes).ok();
+            module
+                .attributes_mut(op)
+                .set(Name::new(&entry.name), value.filter(|it| !names_function(it)));
         }
         if ["tf.If", "tf.While", "tf.Case"].contains(&module.name(op)) {
             module.attributes_mut(op).set("is_stateless", false);
@@ -352,4 +357,11 @@ fn shared_type(op: &str, types: impl Iterator<Item = Type>, stated: Option<Type>
         });
     }
     shared.ok_or_else(|| error!("{op} needs an input"))
+}
+
+fn names_function(value: &Attribute) -> bool {
+    match value {
+        Attribute::Array(items) => items.iter().any(names_function),
+        _ => matches!(value, Attribute::Symbol(_)),
+    }
 }

@@ -8,6 +8,8 @@ mod catalog;
 mod collector;
 pub(crate) mod derived;
 pub(crate) mod formulas;
+mod formulas;
+pub(crate) mod identities;
 mod numbers;
 pub(crate) mod offset;
 mod operands;
@@ -83,6 +85,7 @@ families![
     xla,
 ];
 
+pub(crate) use identities::{chosen_branch, is_elementwise};
 pub use refusals::refusal;
 pub use window::{DataFormat, Padding};
 

@@ -5,7 +5,11 @@ use tenfold_ir::passes::{
 };
 use tenfold_ir::{Module, Result, error};
 
-use super::{freeze_variables, infer_shapes, writes_variable};
+use super::flows::branches_or_loops;
+use super::{
+    freeze_variables, fuse_into_weights, hoist_loop_invariants, infer_shapes, propagate_constants,
+    writes_variable,
+};
 use crate::executor::passes::replace_references;
 use crate::formats::is_untyped;
 
@@ -21,16 +25,35 @@ pub fn optimize_for_export<'a>(signatures: impl IntoIterator<Item = &'a mut Modu
         reject_custom_ops(module)?;
         replace_references(module, has_state)?;
         crate::executor::lower(module)?;
+        drop_hints(module);
         inline_calls(module)?;
+        crate::state::regions_to_functional(module)?;
         if !has_state {
             freeze_variables(module)?;
         }
         infer_shapes(module)?;
         canonicalize(module)?;
+        if module.walk(module.root()).into_iter().any(|op| branches_or_loops(module, op)) {
+            propagate_constants(module);
+            canonicalize(module)?;
+            inline_calls(module)?;
+            eliminate_common_subexpressions(module);
+            hoist_loop_invariants(module);
+        }
+        fuse_into_weights(module)?;
         eliminate_common_subexpressions(module);
         eliminate_dead_code(module);
     }
     Ok(())
+}
+
+/// Removes the internal attributes that name nodes or count operands, which the passes change.
+fn drop_hints(module: &mut Module) {
+    const HINTS: [&str; 4] =
+        ["_class", "_num_original_outputs", "_output_shapes", "_read_only_resource_inputs"];
+    for op in module.walk(module.root()) {
+        HINTS.iter().for_each(|hint| drop(module.attributes_mut(op).remove(hint)));
+    }
 }
 
 /// The passes rely on types, and nothing tells those of a custom op.

@@ -245,11 +245,9 @@ pub fn writes_variable(name: &str) -> bool {
         "tf.StatefulStandard",
         "tf.StatefulTruncated",
         "tf.StatefulUniform",
-        "tf.ScatterAdd",
-        "tf.ScatterSub",
-        "tf.ScatterUpdate",
     ];
     PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || ops::resource_twin(name).is_some_and(|twin| twin.name.starts_with("tf.Resource"))
 }
 
 /// The items that do not stand for variables.

@@ -1,7 +1,11 @@
 //! The passes of the `tf` dialect, and the pipeline that prepares an imported module.
 
 mod export;
+mod flows;
 mod freeze;
+mod fuse;
+mod hoist;
+mod sccp;
 mod shape_inference;
 #[cfg(test)]
 mod tests;
@@ -13,6 +17,9 @@ use crate::state;
 
 pub use export::optimize_for_export;
 pub use freeze::{freeze_variables, writes_variable};
+pub use fuse::{fold_batch_norms, fuse_into_weights};
+pub use hoist::{hoist_loop_invariants, hoist_repeated_work};
+pub use sccp::propagate_constants;
 pub use shape_inference::infer_shapes;
 
 pub(crate) const PASSES: &[Pass] = &[
@@ -97,6 +104,22 @@ pub(crate) const PASSES: &[Pass] = &[
     Pass::new("tf-freeze-variables", "Replaces variables with their saved values", |module, _| {
         freeze_variables(module)
     }),
+    Pass::new("sccp", "Propagates constants through branches, loops and calls", |module, _| {
+        propagate_constants(module);
+        Ok(())
+    }),
+    Pass::new("loop-invariant-code-motion", HOISTS, hoist_pass),
+    Pass::new("tf-hoist-loop-invariant", HOISTS, hoist_pass),
+    Pass::new(
+        "tf-optimize",
+        "Fuses constant scales and shifts into convolutions and matrix products",
+        |module, _| fuse_into_weights(module),
+    ),
+    Pass::new(
+        "tf-fold-batch-norms",
+        "Folds each batch normalisation into weights, or into a scale and a shift",
+        |module, _| fold_batch_norms(module),
+    ),
     Pass::new(
         "tf-shape-inference",
         "Refines result types, and folds small constants",
@@ -114,6 +137,13 @@ fn lists(options: &PassOptions) -> state::Lists {
     }
 }
 
+const HOISTS: &str = "Moves what cannot fail and never changes in front of its loop";
+
+fn hoist_pass(module: &mut Module, _: &PassOptions) -> Result<()> {
+    hoist_loop_invariants(module);
+    Ok(())
+}
+
 /// What is done once to a model, whatever the shapes of its inputs turn out to be.
 const LOAD_PIPELINE: &[&str] = &[
     "inline",
@@ -126,6 +156,7 @@ const LOAD_PIPELINE: &[&str] = &[
     "tf-promote-resources-to-args",
     "tf-tensor-list-ops-decomposition",
     "tf-shape-inference",
+    "sccp",
     "canonicalize",
     "cse",
     "dce",
@@ -136,7 +167,10 @@ pub fn prepare(module: &mut Module) -> Result<()> {
     crate::executor::lower(module)?;
     let registry = Registry::new([&crate::DIALECT]);
     let mut pipeline = Pipeline::default();
-    for name in LOAD_PIPELINE {
+    // Without branches or loops, shape inference has folded all that there is.
+    let has_flow =
+        module.walk(module.root()).into_iter().any(|op| flows::branches_or_loops(module, op));
+    for name in LOAD_PIPELINE.iter().filter(|&&name| has_flow || name != "sccp") {
         let pass = registry.pass(name).ok_or_else(|| error!("there is no pass {name}"))?;
         let options = pass.options.iter().filter(|&&option| option == KEEP_DYNAMIC);
         let options = options.map(|&option| (option.into(), "true".into()));

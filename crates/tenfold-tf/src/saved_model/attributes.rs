@@ -14,8 +14,8 @@ const PREFIX: &str = "tf_saved_model.";
 const SEMANTICS: &str = "tf_saved_model.semantics";
 const UNDER_CONSTRUCTION: &str = "tf_saved_model.under_construction";
 const EXPORTED_NAMES: &str = "tf_saved_model.exported_names";
-const INDEX_PATH: &str = "tf_saved_model.index_path";
-const BOUND_INPUT: &str = "tf_saved_model.bound_input";
+pub(super) const INDEX_PATH: &str = "tf_saved_model.index_path";
+pub(super) const BOUND_INPUT: &str = "tf_saved_model.bound_input";
 pub(super) const INITIALIZER_TYPE: &str = "tf_saved_model.initializer_type";
 
 pub(super) fn exported_names(module: &Module, op: Op) -> Vec<Name> {
@@ -111,7 +111,7 @@ fn verify_model(module: &Module, members: &[Op], symbols: &SymbolTable) -> Resul
 }
 
 /// The attributes of each argument, and of each result.
-fn ports(module: &Module, function: Function) -> [Vec<Attributes>; 2] {
+pub(super) fn ports(module: &Module, function: Function) -> [Vec<Attributes>; 2] {
     let counts = [function.argument_types(module).len(), function.result_types(module).len()];
     [0, 1].map(|side| {
         let list = module

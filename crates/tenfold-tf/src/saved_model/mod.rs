@@ -2,6 +2,9 @@
 //! attributes that tie them and its signatures to functions.
 
 mod attributes;
+mod bind;
+
+pub use bind::{bind_inputs, port_names, signature_name};
 
 use tenfold_ir::func::Function;
 use tenfold_ir::text::Syntax;
@@ -14,6 +17,11 @@ pub static DIALECT: Dialect = Dialect {
     families: &[OPS],
     syntax: Syntax { has_properties: true, ..Syntax::GENERIC },
     verify_attributes: attributes::verify,
+    passes: &[tenfold_ir::passes::Pass::new(
+        "tf-saved-model-bind-inputs",
+        "Gives each exported function its own handles to the global tensors",
+        |module, _| bind_inputs(module),
+    )],
     ..Dialect::named("tf_saved_model")
 };
 

@@ -20,8 +20,9 @@ mod promote;
 mod variables;
 
 pub use aliasing::mark_input_output_aliases;
+pub(crate) use analysis::callees_first;
 pub use analysis::{Aliases, Effect, Effects, Resource};
-pub(crate) use control_flow::Flow;
+pub(crate) use control_flow::{Flow, is_defined_in, restore_types, verify_callees};
 pub use control_flow::{functional_to_regions, regions_to_functional, remove_unused_results};
 pub use decompose::{decompose_resource_ops, decompose_resource_ops_in_clusters};
 pub use dependencies::update_control_dependencies;

@@ -9,6 +9,7 @@ use tenfold_ir::{
     error, text, verify,
 };
 use tenfold_tensor::Buffer;
+use tenfold_tf::saved_model;
 use tenfold_tf::state::{self, Variable};
 
 use super::{Entry, Program};
@@ -56,6 +57,7 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
         return super::lite::entries(module, options);
     }
     ensure!(options.feeds.is_empty(), "only TensorFlow's graphs have named tensors to feed");
+    saved_model::bind_inputs(&mut module)?;
     tenfold_hlo::make_runnable(&mut module)?;
     super::tuples::flatten_results(&mut module)?;
     let is_stablehlo = !has_tensorflow_ops(&module);
@@ -66,11 +68,13 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
         let (shared, warnings) = (module.clone(), warnings.clone());
         let ports = module.attributes(function.0).value::<Attributes>(PORT_NAMES);
         let names = |key| ports.as_ref().filter(|_| is_stablehlo)?.value::<Name>(key);
-        let results = named(numbered("result", function.result_types(&module)), names("outputs"));
+        let [inputs, outputs] = saved_model::port_names(&module, function);
+        let results =
+            named(specs(outputs, "result", function.result_types(&module)), names("outputs"));
         let kept = fetched(&results, &options.fetches).at(module.location(function.0));
         Entry {
-            name: function.name(&module).into(),
-            inputs: named(numbered("arg", function.argument_types(&module)), names("inputs")),
+            name: saved_model::signature_name(&module, function).into(),
+            inputs: named(specs(inputs, "arg", function.argument_types(&module)), names("inputs")),
             outputs: kept.iter().flatten().map(|&index| results[index].clone()).collect(),
             load: Box::new(move || {
                 let mut module = Arc::unwrap_or_clone(shared);
@@ -95,9 +99,12 @@ fn newer_version(bytes: &[u8]) -> Option<Error> {
     ))
 }
 
-fn numbered(prefix: &str, types: Vec<Type>) -> Vec<TensorSpec> {
-    let spec = |(index, ty)| TensorSpec::new(format!("{prefix}{index}"), ty);
-    types.into_iter().enumerate().map(spec).collect()
+/// Without names, the inputs or outputs are numbered.
+fn specs(names: Option<Vec<Name>>, prefix: &str, types: Vec<Type>) -> Vec<TensorSpec> {
+    let name = |index: usize| {
+        names.as_ref().map_or_else(|| format!("{prefix}{index}"), |all| all[index].to_string())
+    };
+    types.into_iter().enumerate().map(|(index, ty)| TensorSpec::new(name(index), ty)).collect()
 }
 
 /// Gives the ports the names between the commas of `names`, if each has one of its own.

@@ -131,9 +131,20 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "tf.Assign",
     "tf.AssignAdd",
     "tf.AssignSub",
+    "tf.CountUpTo",
     "tf.ScatterAdd",
+    "tf.ScatterDiv",
+    "tf.ScatterMax",
+    "tf.ScatterMin",
+    "tf.ScatterMul",
+    "tf.ScatterNdAdd",
+    "tf.ScatterNdMax",
+    "tf.ScatterNdMin",
+    "tf.ScatterNdSub",
+    "tf.ScatterNdUpdate",
     "tf.ScatterSub",
     "tf.ScatterUpdate",
+    "tf.StridedSliceAssign",
     "tf.VariableV2",
     // These need a checkpoint.
     "tf.DisableCopyOnRead",
@@ -175,8 +186,17 @@ const TESTED_ELSEWHERE: &[&str] = &[
 ];
 
 /// Parts of the names of the ops that passes over state replace, which `tools/state` compares.
-const WITH_STATE: &[&str] =
-    &["Buffer", "Region", "Resource", "Stack", "TensorArray", "TensorList", "Var", "Yield"];
+const WITH_STATE: &[&str] = &[
+    "Apply",
+    "Buffer",
+    "Region",
+    "Resource",
+    "Stack",
+    "TensorArray",
+    "TensorList",
+    "Var",
+    "Yield",
+];
 
 #[test]
 fn every_op_has_cases() {

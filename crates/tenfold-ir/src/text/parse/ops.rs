@@ -105,7 +105,7 @@ impl<'a> Parser<'a> {
         let mut names = SmallVec::new();
         let mut is_done = self.peek() != b'%';
         while !is_done {
-            let name = self.value_name()?;
+            let name = self.new_value_name()?;
             names.push((name, if self.eat(":") { self.integer::<u32>()? as usize } else { 1 }));
             is_done = self.ends_list("=")?;
         }

@@ -97,6 +97,12 @@ impl<'a> Parser<'a> {
         Ok(ValueName { name, index, position })
     }
 
+    /// A name that is being defined, which takes no `#index`.
+    pub(super) fn new_value_name(&mut self) -> Result<ValueName<'a>> {
+        let position = self.mark();
+        Ok(ValueName { name: self.prefixed(b'%', "a value, such as %0")?, index: 0, position })
+    }
+
     /// `%name: type`
     pub fn argument(&mut self) -> Result<Argument<'a>> {
         let name = self.value_name()?;
@@ -144,7 +150,10 @@ impl<'a> Parser<'a> {
         let name = defined.name;
         if !self.scope.awaited.is_empty() {
             for (used, placeholder) in self.scope.awaited.remove(name).unwrap_or_default() {
-                let value = self.pick_typed(used, &values, self.module.ty(placeholder))?;
+                // MLIR reports a use of the wrong type here, where the conflict becomes known.
+                let value = self.pick(used, &values)?;
+                let here = ValueName { position: defined.position, ..used };
+                self.pick_typed(here, &values, self.module.ty(placeholder))?;
                 self.module.replace_uses(placeholder, value);
             }
         }

@@ -35,6 +35,11 @@ impl<'a> Parser<'a> {
         self.position
     }
 
+    /// Whether a `{` comes next that does not begin the file's resources.
+    pub(crate) fn is_at_brace(&mut self) -> bool {
+        self.peek() == b'{' && !self.rest().starts_with("{-#")
+    }
+
     pub(super) fn is_at_end(&mut self) -> bool {
         self.mark() == self.text.len()
     }

@@ -15,6 +15,7 @@ use crate::executor::nodes::{
 };
 use crate::executor::ops::Island;
 use crate::ops::IdentityN;
+use crate::state::Effects;
 
 /// Splits every island. Control edges keep the order of effects, and the fetch waits for them.
 pub fn break_up_islands(module: &mut Module) {
@@ -27,6 +28,7 @@ pub fn split_into_island_per_op(module: &mut Module) {
 }
 
 fn split_all(module: &mut Module, keeps_order: bool) {
+    let order = if keeps_order { effect_order(module) } else { FxHashMap::default() };
     for graph in graphs(module) {
         let nodes = contents(module, graph);
         let has_frames = nodes.iter().any(|&node| !module.is::<Island>(node));
@@ -42,7 +44,8 @@ fn split_all(module: &mut Module, keeps_order: bool) {
                 awaited.extend(is_unused.then(|| control_of(module, node)));
                 continue;
             }
-            let ends = Split::new(module, node, keeps_order).run(module, has_frames);
+            let ends = Split { island: node, ops: contents(module, node), order: &order }
+                .run(module, has_frames);
             if is_awaited {
                 let done = join(module, &ends, node);
                 module.replace_uses(control_of(module, node), done);
@@ -84,20 +87,14 @@ fn join(module: &mut Module, tokens: &[Value], before: Op) -> Value {
     }
 }
 
-struct Split {
+struct Split<'a> {
     island: Op,
     ops: Vec<Op>,
     /// The earlier ops whose effects each op must follow.
-    order: FxHashMap<Op, Vec<Op>>,
+    order: &'a FxHashMap<Op, Vec<Op>>,
 }
 
-impl Split {
-    fn new(module: &Module, island: Op, keeps_order: bool) -> Split {
-        let ops = contents(module, island);
-        let order = if keeps_order { effect_order(module, &ops) } else { FxHashMap::default() };
-        Split { island, ops, order }
-    }
-
+impl Split<'_> {
     /// Makes the islands, and gives the tokens of those that no other of them follows.
     fn run(self, module: &mut Module, has_frames: bool) -> Vec<Value> {
         let (island, end) = (self.island, body(module, self.island).1);
@@ -160,8 +157,20 @@ impl Split {
     }
 }
 
-/// Each op with effects follows the one before it.
-fn effect_order(module: &Module, ops: &[Op]) -> FxHashMap<Op, Vec<Op>> {
-    let effectful: Vec<Op> = ops.iter().copied().filter(|&op| module.has_effects(op)).collect();
-    effectful.windows(2).map(|pair| (pair[1], vec![pair[0]])).collect()
+/// For the ops of every island, the earlier ones in it whose effects they must follow.
+fn effect_order(module: &Module) -> FxHashMap<Op, Vec<Op>> {
+    let (mut effects, mut order) = (None, FxHashMap::default());
+    let nodes = graphs(module).into_iter().flat_map(|graph| contents(module, graph));
+    for island in nodes.filter(|&node| module.is::<Island>(node)) {
+        let mut ops = contents(module, island);
+        ops.retain(|&op| module.has_effects(op));
+        if ops.len() > 1 {
+            let all =
+                effects.get_or_insert_with(|| Effects::new(module)).predecessors(module, &ops);
+            let named =
+                all.into_iter().map(|earlier| earlier.into_iter().map(|at| ops[at]).collect());
+            order.extend(ops.iter().copied().zip(named));
+        }
+    }
+    order
 }

@@ -13,24 +13,14 @@
 
 use rustc_hash::FxHashMap;
 use tenfold_ir::{
-    Attributes, Declared, Module, Op, OpName, Position, Result, Type, TypeKind, Value, Values,
-    error,
+    Attributes, Constraint, Declared, Module, Op, Position, Result, Type, TypeKind, Types, Value,
+    Values, error,
 };
 
 use crate::executor::deadness::is_switch;
 use crate::executor::nodes::{body, contents, detached, graphs, island_around, split_controls};
 use crate::executor::ops::{Enter, Island, Sink};
-use crate::ops::{Const, Identity, ReadVariableOp, VarHandleOp, VariableV2};
-
-/// Each op that writes through a reference, and its twin for resources.
-const WRITERS: &[(&str, &str)] = &[
-    ("tf.Assign", "tf.AssignVariableOp"),
-    ("tf.AssignAdd", "tf.AssignAddVariableOp"),
-    ("tf.AssignSub", "tf.AssignSubVariableOp"),
-    ("tf.ScatterUpdate", "tf.ResourceScatterUpdate"),
-    ("tf.ScatterAdd", "tf.ResourceScatterAdd"),
-    ("tf.ScatterSub", "tf.ResourceScatterSub"),
-];
+use crate::ops::{Const, Identity, ReadVariableOp, VarHandleOp, VariableV2, resource_twin};
 
 /// Leaves no reference type in any graph.
 pub fn references_to_resources(module: &mut Module) -> Result<()> {
@@ -41,16 +31,13 @@ pub fn references_to_resources(module: &mut Module) -> Result<()> {
 pub(crate) fn replace_references(module: &mut Module, is_shared: bool) -> Result<()> {
     for graph in graphs(module) {
         let ops = module.walk(graph);
-        let is_written = is_shared || ops.iter().any(|&op| twin(module, op).is_some());
+        let is_written =
+            is_shared || ops.iter().any(|&op| resource_twin(module.name(op)).is_some());
         if ops.iter().any(|&op| module.is::<VariableV2>(op)) {
             Converter { module, is_written, held: FxHashMap::default() }.graph(graph)?;
         }
     }
     Ok(())
-}
-
-fn twin(module: &Module, op: Op) -> Option<&'static str> {
-    WRITERS.iter().find(|(name, _)| *name == module.name(op)).map(|&(_, twin)| twin)
 }
 
 struct Converter<'a> {
@@ -149,10 +136,12 @@ impl Converter<'_> {
             self.make_handle(self.module.results(op)[0], held);
             return Ok(());
         }
-        let twin = twin(self.module, op);
+        let twin = resource_twin(self.module.name(op));
+        let ports = twin.into_iter().flat_map(|twin| twin.operands);
+        let handles = ports.filter(|port| port.constraints.contains(&Constraint::Resource)).count();
         for user in self.module.walk(op) {
-            for index in usize::from(user == op && twin.is_some())..self.module.operands(user).len()
-            {
+            let first = if user == op { handles } else { 0 };
+            for index in first..self.module.operands(user).len() {
                 if let Some(read) = self.read(user, index) {
                     self.module.insert(read, Position::Before(user));
                     self.module.set_operand(user, index, self.module.results(read)[0]);
@@ -166,21 +155,25 @@ impl Converter<'_> {
             return Ok(());
         };
         let (location, module) = (self.module.location(op).clone(), &mut *self.module);
-        let Some(handle) = first.filter(|_| held.is_some()) else {
+        let are_fixed =
+            module.operands(op).iter().take(handles).all(|it| self.held.contains_key(it));
+        let Some(handle) = first.filter(|_| are_fixed) else {
             return Err(error!(
                 "{} must write to a variable that is not chosen at run time",
                 module.name(op)
             )
             .at(&location));
         };
-        let name = crate::DIALECT
-            .ops()
-            .find(|def| def.name == twin)
-            .map_or_else(|| OpName::unknown(twin), OpName::from);
-        let operands = Values::from(module.operands(op));
-        let write = module.create_op(name, &operands, &[], Attributes::new(), &[], location);
-        module.insert(write, Position::Before(op));
-        module.replace_op(op, &[handle]);
+        let (operands, mut attributes) =
+            (Values::from(module.operands(op)), module.attributes(op).clone());
+        attributes.remove("validate_shape");
+        // Most of these ops give their reference back, where their twins give nothing.
+        let types: Types =
+            module.types(&module.results(op)[..twin.results.len().min(module.results(op).len())]);
+        let new = module.create_op(twin.into(), &operands, &types, attributes, &[], location);
+        module.insert(new, Position::Before(op));
+        let value = module.results(new).first().copied().unwrap_or(handle);
+        module.replace_op(op, &vec![value; module.results(op).len()]);
         Ok(())
     }
 

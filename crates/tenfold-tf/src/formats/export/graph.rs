@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use prost::Message;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{
     Attribute, Attributes, Context, Elements, Fallback, List, LocationKind, Module, Name, Op,
@@ -16,11 +16,13 @@ use crate::executor::ops::{Graph, Island, Sink, Source};
 use crate::executor::passes::{break_up_islands, to_executor};
 use crate::executor::{split_controls, wrapped_op};
 use crate::formats::proto::{
-    Argument, AttrKind, FunctionDef, FunctionLibrary, GraphDef, NodeDef, StringEntry, Versions,
+    Argument, AttrKind, AttrList, FunctionDef, FunctionLibrary, GraphDef, NodeDef, StringEntry,
+    Versions,
 };
 use crate::formats::signatures::{self, OPERAND_SEGMENTS, RESULT_SEGMENTS, Signature};
 use crate::formats::{Imported, Port};
 use crate::ops::VarHandleOp;
+use crate::term::ORIGIN;
 
 /// The version of the graph format in TensorFlow 2.0. The meaning of no op has changed since.
 const PRODUCER: i32 = 119;
@@ -116,6 +118,25 @@ struct Body {
     awaited: Vec<String>,
 }
 
+impl Body {
+    /// TensorFlow drops the control outputs of a loop's condition when it turns the loop into
+    /// frames, so an only result waits for them.
+    fn await_effects_in_result(&mut self) -> Result<()> {
+        let [(tensor, ty)] = &mut self.returned[..] else { return Ok(()) };
+        if self.awaited.is_empty() || ty.dtype().is_none() {
+            return Ok(());
+        }
+        let mut name = String::from("after_effects");
+        while self.nodes.iter().any(|node| node.name == name) {
+            name.push('_');
+        }
+        let source = std::mem::replace(tensor, format!("{name}:output:0"));
+        let inputs = [source].into_iter().chain(self.awaited.iter().map(|node| format!("^{node}")));
+        self.nodes.push(NodeDef::new(&name, "Identity", inputs).with("T", element_kind(ty)?));
+        Ok(())
+    }
+}
+
 impl Export<'_> {
     fn function(&mut self, function: Function, name: String) -> Result<()> {
         let module = self.module;
@@ -126,7 +147,9 @@ impl Export<'_> {
                 .push(Argument { name: format!("arg{index}"), dtype: element_number(ty)? });
         }
         let arguments = def.signature.inputs.iter().map(|input| input.name.clone()).collect();
-        let Body { nodes, returned, awaited } = self.body(function, arguments, None)?;
+        let mut body = self.body(function, arguments, None)?;
+        body.await_effects_in_result()?;
+        let Body { nodes, returned, awaited } = body;
         for (index, (value, ty)) in returned.into_iter().enumerate() {
             let key = format!("result{index}");
             def.signature.outputs.push(Argument { name: key.clone(), dtype: element_number(&ty)? });
@@ -167,6 +190,7 @@ impl Export<'_> {
         let mut tensors: FxHashMap<Value, String> =
             module.arguments(block).iter().copied().zip(arguments).collect();
         let mut body = Body { nodes: Vec::new(), returned: Vec::new(), awaited: Vec::new() };
+        let mut colocated = Vec::new();
         for node in module.ops(nodes) {
             let op = wrapped_op(module, node).unwrap_or(node);
             let tensor = |value: &Value| {
@@ -226,8 +250,14 @@ impl Export<'_> {
                 self.writer.variables.insert(name.clone(), saved);
             }
             self.writer.handles.extend(key.map(|key| (key, name)));
-            body.nodes.extend((known.is_none() && !module.is::<Source>(op)).then_some(def));
+            if known.is_none() && !module.is::<Source>(op) {
+                let group = module.attributes(op).value::<List<Name>>("_class");
+                colocated.extend(group.map(|group| (body.nodes.len(), group)));
+                body.nodes.push(def);
+            }
         }
+        let inputs = module.arguments(block).iter().filter(|_| prefix.is_some());
+        colocate(&mut body.nodes, inputs.map(|input| &tensors[input]), colocated);
         Ok(body)
     }
 
@@ -263,6 +293,13 @@ impl Export<'_> {
                 );
             }
         }
+        for (name, value) in attributes.iter().filter(|(name, _)| name.starts_with('_')) {
+            if !["_class", "_value", ORIGIN].contains(&name.as_str())
+                && let Ok(value) = attribute_kind(value, &mut |callee| self.function_name(callee))
+            {
+                node = node.with(name, value);
+            }
+        }
         Ok((node, outputs))
     }
 
@@ -278,6 +315,25 @@ impl Export<'_> {
             renamed
         });
         Ok(renamed.clone())
+    }
+}
+
+/// Gives the nodes at these positions their `_class`, which may name only nodes that are written.
+fn colocate<'a>(
+    nodes: &mut [NodeDef],
+    inputs: impl Iterator<Item = &'a String>,
+    groups: Vec<(usize, List<Name>)>,
+) {
+    let names = nodes.iter().filter(|_| !groups.is_empty()).map(|node| node.name.clone());
+    let written: FxHashSet<String> =
+        names.chain(inputs.cloned()).map(|name| format!("loc:@{name}")).collect();
+    for (at, group) in groups {
+        let kept = group.iter().filter(|name| written.contains(name.as_str()));
+        let strings: Vec<_> = kept.map(|name| name.to_string().into()).collect();
+        if !strings.is_empty() {
+            let list = AttrKind::List(AttrList { strings, ..AttrList::default() }.into());
+            nodes[at] = std::mem::take(&mut nodes[at]).with("_class", list);
+        }
     }
 }
 

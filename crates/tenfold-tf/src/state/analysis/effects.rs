@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenfold_ir::func::Function;
 use tenfold_ir::{Module, Op, OpKind};
 
@@ -56,12 +56,15 @@ impl Effect {
 pub struct Effects {
     aliases: Aliases,
     functions: FxHashMap<Function, Effect>,
+    /// The functions that a caller may give one resource twice.
+    mixed: FxHashSet<Op>,
 }
 
 impl Effects {
     pub fn new(module: &Module) -> Effects {
-        let mut effects =
-            Effects { aliases: Aliases::new(module), functions: FxHashMap::default() };
+        let aliases = Aliases::new(module);
+        let mixed = given_twice(module, &aliases);
+        let mut effects = Effects { aliases, functions: FxHashMap::default(), mixed };
         for function in effects.aliases.order.clone() {
             if function.body(module).is_some() {
                 let effect = effects.of(module, function.0);
@@ -85,11 +88,16 @@ impl Effects {
     /// For each of `ops`, which run in this order, the positions of the nearest earlier ones that it
     /// must follow: a write follows every access to its resource, and a read every write.
     pub fn predecessors(&self, module: &Module, ops: &[Op]) -> Vec<Vec<usize>> {
-        let mut order = Order::default();
-        ops.iter()
-            .enumerate()
-            .map(|(position, &op)| order.add(position, &self.of(module, op)))
-            .collect()
+        let mut around = std::iter::successors(ops.first().copied(), |&op| module.parent_op(op));
+        let (is_mixed, mut order) = (around.any(|op| self.mixed.contains(&op)), Order::default());
+        let is_given = |resource: &Resource| matches!(resource, Resource::Argument(_));
+        let add = |(position, &op): (usize, &Op)| {
+            let mut effect = self.of(module, op);
+            effect.reads_any |= is_mixed && effect.reads.iter().any(is_given);
+            effect.writes_any |= is_mixed && effect.writes.iter().any(is_given);
+            order.add(position, &effect)
+        };
+        ops.iter().enumerate().map(add).collect()
     }
 
     fn add(&self, module: &Module, op: Op, effect: &mut Effect) {
@@ -128,6 +136,28 @@ impl Effects {
         let handles = module.operands(op).iter().filter(|&&operand| is_handle(module.ty(operand)));
         handles.map(|&handle| effect.access(self.aliases.resources(handle), writes)).count() > 0
     }
+}
+
+/// The functions that are called with two handles that may stand for one resource.
+fn given_twice(module: &Module, aliases: &Aliases) -> FxHashSet<Op> {
+    let mut mixed = FxHashSet::default();
+    for caller in aliases.order.iter().rev() {
+        for op in module.walk(caller.0) {
+            let Some((_, callees)) = Flow::of_functional(module, op) else { continue };
+            let handles =
+                module.operands(op).iter().filter(|&&operand| is_handle(module.ty(operand)));
+            let mut seen = FxHashSet::default();
+            let are_distinct = handles.clone().all(|&handle| {
+                aliases
+                    .resources(handle)
+                    .is_some_and(|all| all.iter().all(|each| seen.insert(each)))
+            });
+            if handles.count() > 1 && (!are_distinct || mixed.contains(&caller.0)) {
+                mixed.extend(callees.iter().filter_map(|callee| aliases.symbols.get(&callee.0)));
+            }
+        }
+    }
+    mixed
 }
 
 /// The latest accesses, from which each new op's predecessors follow.

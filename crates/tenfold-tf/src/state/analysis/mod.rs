@@ -36,7 +36,7 @@ pub(super) fn passed_on_by(module: &Module, value: Value) -> Option<Value> {
 }
 
 /// The functions, each after those that it refers to, except where they form a cycle.
-fn callees_first(module: &Module, symbols: &SymbolTable) -> Vec<Function> {
+pub(crate) fn callees_first(module: &Module, symbols: &SymbolTable) -> Vec<Function> {
     let mut pending: Vec<(Function, bool)> = func::all(module).map(|each| (each, false)).collect();
     let (mut seen, mut order) = (FxHashSet::default(), Vec::new());
     while let Some((function, is_ready)) = pending.pop() {

@@ -13,7 +13,7 @@ use tenfold_ir::func::{self, Function};
 use tenfold_ir::passes::{eliminate_dead_symbols, inline_call};
 use tenfold_ir::{
     Attributes, Block, Context, Declared, List, MAX_DEPTH, Module, Name, Op, Position, Result,
-    Symbol, SymbolTable, Type, Value, Values, error,
+    Symbol, SymbolTable, Type, Value, Values, ensure, error,
 };
 
 pub use to_functional::regions_to_functional;
@@ -180,7 +180,7 @@ fn resolve_all(module: &Module, symbols: &SymbolTable, names: &[Symbol]) -> Resu
 }
 
 /// Returns and calls need just the types that their functions declare, so this casts to them.
-pub(super) fn restore_types(module: &mut Module, function: Function) {
+pub(crate) fn restore_types(module: &mut Module, function: Function) {
     let mut symbols = None;
     for op in module.walk(function.0) {
         let declared = match Flow::of_functional(module, op) {
@@ -260,6 +260,29 @@ pub(super) fn owner(module: &Module, value: Value) -> Option<Op> {
     }
 }
 
-pub(super) fn is_defined_in(module: &Module, value: Value, op: Op) -> bool {
+pub(crate) fn is_defined_in(module: &Module, value: Value, op: Op) -> bool {
     std::iter::successors(owner(module, value), |&inner| module.parent_op(inner)).any(|it| it == op)
+}
+
+/// Checks that the functions of a call, a branch or a loop take and give what it does.
+pub(crate) fn verify_callees(module: &Module, op: Op, symbols: &SymbolTable) -> Result<()> {
+    let Some((flow, callees)) = Flow::of_functional(module, op) else { return Ok(()) };
+    let given: Vec<Type> = module.types(&module.operands(op)[flow.selectors()..]);
+    let wanted: Vec<Type> = module.types(module.results(op));
+    // TensorFlow counts the values of a plain call, and leaves their types to the run.
+    let fits = |(a, b): (&Type, &Type)| {
+        flow == Flow::Call || a.dereferenced().is_compatible(&b.dereferenced())
+    };
+    let agree = |a: &[Type], b: &[Type]| a.len() == b.len() && a.iter().zip(b).all(fits);
+    for (index, Symbol(name)) in callees.iter().enumerate() {
+        let function = Function::resolve(module, symbols, name)?;
+        let (takes, gives) = (function.argument_types(module), function.result_types(module));
+        ensure!(agree(&given, &takes), "gives {given:?} to @{name}, which takes {takes:?}");
+        if flow == Flow::While && index == 0 {
+            ensure!(gives.len() == 1, "needs one result from @{name}, but got {}", gives.len());
+        } else {
+            ensure!(agree(&wanted, &gives), "needs {wanted:?} from @{name}, which gives {gives:?}");
+        }
+    }
+    Ok(())
 }

@@ -18,8 +18,8 @@ pub use arrays::{decompose_stacks, decompose_tensor_arrays};
 use rustc_hash::FxHashMap;
 use tenfold_ir::func::Function;
 use tenfold_ir::{
-    Block, Builder, Context, DType, Module, Op, Position, Result, Shape, Type, TypeKind, Value,
-    Values, error,
+    Block, Builder, Context, DType, Module, NewOp, Op, Position, Result, Shape, Type, TypeKind,
+    Value, Values, error,
 };
 
 use self::classes::{Class, Classes};
@@ -27,6 +27,7 @@ use self::operations::{List, Rewrite};
 use super::control_flow::{
     Flow, add_operand, entry_functions, in_regions, remove_unused_in, yield_also, yielded,
 };
+use crate::ops::Identity;
 use crate::term::{ORIGIN, Term, Terms};
 
 /// Which lists are decomposed.
@@ -128,8 +129,13 @@ impl<'b> Walk<'b> {
         self.lists.extend(list.map(|list| (results[0], list)));
         for (&result, tensor) in results[usize::from(list.is_some())..].iter().zip(tensors) {
             let declared = b.ty(result);
-            let tensor = tensor.cast(declared.element().clone()).finish()?;
+            let mut tensor = tensor.cast(declared.element().clone()).finish()?;
             let found = b.ty(tensor);
+            // A loop's result that has become a buffer would be taken for its list again.
+            if self.classes.get(tensor).is_some() {
+                let copy = b.insert(NewOp::new::<Identity>(&[tensor]).result(found.clone()))?;
+                tensor = b.module().results(copy)[0];
+            }
             if !found.is_compatible(&declared) {
                 return Err(error!(
                     "{name} gives a {found}, but its result is declared as {declared}"

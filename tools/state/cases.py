@@ -246,7 +246,7 @@ def generators() -> Case:
         raw.RngSkip(**given, delta=tf.cast(n, tf.int64))
         given["shape"] = tf.shape(x)
         ops = [raw.StatefulUniform, raw.StatefulStandardNormalV2, raw.StatefulTruncatedNormal]
-        between = raw.StatefulUniformInt(**given, minval=-3, maxval=n + 1)
+        between = raw.StatefulUniformInt(**given, minval=-n - 1, maxval=n)
         return between, raw.StatefulUniformFullInt(**given), [op(**given) for op in ops]
 
     return Case("generators", {"methods": methods, "raw_ops": raw_ops}, [state])

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Elements, Module, Op, OpKind, Result, SymbolTable, Type, error};
+use tenfold_tf::ops::catalog::ExcludedFamily;
 
 use crate::formats::Program;
 
@@ -129,6 +130,16 @@ pub(crate) fn expect_supported(ops: &[UnsupportedOp]) -> Result<()> {
         error = error.note(format!("{name} is at {location}{more}"));
         if let Some(reason) = tenfold_tf::ops::refusal(name) {
             error = error.note(format!("  {reason}"));
+        }
+    }
+    let mut explained = Vec::new();
+    for name in &names {
+        if let Some(family) =
+            ExcludedFamily::of(name).filter(|family| !explained.contains(&family.name))
+        {
+            error =
+                error.help(format!("{name} is one of the {} ops: {}", family.name, family.reason));
+            explained.push(family.name);
         }
     }
     if let Some(name) = names.iter().find(|name| tenfold_tf::passes::writes_variable(name)) {

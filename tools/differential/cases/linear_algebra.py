@@ -42,7 +42,9 @@ def _product(d: Draw, vectors: Edge, values: Edge, others: Edge) -> list[Edge]:
 @cases("Cholesky BatchCholesky")
 def cholesky(d: Draw) -> list[Edge]:
     matrices = _spread(d, _square(d), _dtype(d))
-    return _run(d, d.operand(-matrices if d.rarely() else matrices))
+    # TensorFlow marks a complex failure with zeros.
+    fails = d.rarely() and matrices.dtype.kind == "f"
+    return _run(d, d.operand(-matrices if fails else matrices))
 
 
 @cases("MatrixDeterminant BatchMatrixDeterminant LogMatrixDeterminant")
@@ -147,7 +149,13 @@ def eigen(d: Draw) -> list[Edge]:
     dtype, vectors = _dtype(d), d.flag()
     result = np.result_type(dtype, "complex64")
     e, v = d.run(d.operand(_spread(d, _square(d), dtype)), compute_v=vectors, Tout=result)
-    return [e, *_product(d, v, e, v)] if vectors else [e]
+    # The eigenvalues of a real matrix come in no stated order.
+    values = (
+        [e]
+        if "complex" in dtype
+        else [d.op(name, e, d.ints(-1), keep_dims=False)[0] for name in ("Sum", "Prod")]
+    )
+    return [*values, *_product(d, v, e, v)] if vectors else values
 
 
 @cases("MatrixSquareRoot MatrixLogarithm")

@@ -21,7 +21,7 @@ def _state(d: Draw) -> list[Edge]:
     """The operands that name the generator. There are none for an op with its own."""
     if not d.name.startswith("Stateless"):
         return []
-    if ("Gamma" in d.name and d.name.endswith("V2")) or not d.name.endswith(("V2", "V3", "Shuffle")):
+    if d.name.endswith("GammaV2") or not d.name.endswith(("V2", "V3", "Shuffle")):
         return [_seed(d)]
     words = [d.pick(d.random.getrandbits(64), 2**64 - 2) for _ in range(3)]
     algorithm = d.ints(2 if d.rarely() else d.pick(1, 3), "int32")

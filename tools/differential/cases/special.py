@@ -33,7 +33,8 @@ def zeta(d: Draw) -> list[Edge]:
 
 def _argument(d: Draw) -> float:
     if d.rarely():
-        return d.pick(0.0, math.nan, -1.5)
+        # TensorFlow's BesselY1 of 0 is NaN.
+        return d.pick(float(d.name == "BesselY1"), math.nan, -1.5)
     return d.random.uniform(0, d.pick(1e-3, 1, 2, 8, 30, 60))
 
 

@@ -144,3 +144,16 @@ def cumulative_logsumexp(d: Draw) -> list[Edge]:
     x = d.values(shape, d.dtype())
     x[x == 1] = -np.inf
     return d.run(d.operand(x), d.ints(d.axis(len(shape))), exclusive=d.flag(), reverse=d.flag())
+
+
+@cases("BatchMatrixBandPart")
+def band_part(d: Draw) -> list[Edge]:
+    counts = (d.ints(d.between(-1, 1), "int64") for _ in range(2))
+    return _run(d, d.tensor(d.shape(0, 1) + [d.between(1, 4)] * 2), *counts)
+
+
+@cases("complex.ClipByValue")
+def clip_complex(d: Draw) -> list[Edge]:
+    shape, dtype = d.shape(), d.pick("complex64", "complex128")
+    bounds = (d.tensor(d.pick(shape, []), dtype) for _ in range(2))
+    return d.op("ClipByValue", d.tensor(shape, dtype), *bounds)

@@ -5,6 +5,7 @@ mod check;
 mod convert;
 mod diff;
 mod inspect;
+mod ops;
 mod opt;
 mod run;
 
@@ -26,6 +27,8 @@ pub enum Command {
     Check(check::Check),
     /// Name the differences between two TensorFlow models
     Diff(diff::Diff),
+    /// List the TensorFlow ops that run, or show the signature of one
+    Ops(ops::Ops),
 }
 
 impl Command {
@@ -37,6 +40,7 @@ impl Command {
             Command::Check(command) => command.run(),
             Command::Bench(command) => command.run(),
             Command::Convert(command) => command.run(),
+            Command::Ops(command) => command.run(),
             Command::Diff(command) => command.run(),
         }
     }

@@ -14,3 +14,4 @@ mod stablehlo_export;
 mod stablehlo_files;
 mod stablehlo_programs;
 mod text;
+mod supported_ops;

@@ -156,5 +156,5 @@ fn fed_type(file: &GraphFile, graph: &Graph, node: usize) -> Result<Type> {
             && shape.rank() == Some(0)
     };
     let shape = find("shape").and_then(|shape| shape.to()).filter(|shape| !is_unknown(shape));
-    Ok(Type::tensor(shape.unwrap_or(Shape::UNRANKED), element))
+    Ok(Type::tensor(shape.unwrap_or(Shape::UNRANKED), file.element(element)))
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
-use tenfold_ir::{Context, Location, Name, Result, Tensor, error};
+use tenfold_ir::{Attribute, Context, Location, Name, Result, Tensor, Type, error};
 use tenfold_tensor::Buffer;
 
 use super::graph::Graph;
@@ -37,6 +37,24 @@ impl GraphFile {
         let producer = graph.versions.unwrap_or_default().producer;
         let (nodes, (keeps_graphs, given, initializers)) = (graph.nodes, Default::default());
         Ok(GraphFile { name, bytes, nodes, producer, keeps_graphs, given, initializers, functions })
+    }
+
+    /// An element type as it is imported. A graph that is to run has no quantized types.
+    pub fn element(&self, stored: Type) -> Type {
+        if self.keeps_graphs { stored } else { super::tensor::unquantized(stored) }
+    }
+
+    /// An attribute, with its element types as they are imported.
+    pub fn with_elements(&self, value: Attribute) -> Attribute {
+        match value {
+            Attribute::Type(stored) => Attribute::Type(self.element(stored)),
+            Attribute::Array(items) if matches!(items.first(), Some(Attribute::Type(_))) => {
+                Attribute::Array(
+                    items.iter().map(|item| self.with_elements(item.clone())).collect(),
+                )
+            }
+            other => other,
+        }
     }
 
     pub fn location(&self) -> Location {

@@ -162,7 +162,7 @@ impl Importer<'_> {
 
     fn function(&mut self, function: &FunctionDef) -> Result<()> {
         let graph = Graph::of_function(&self.file.name, function)?;
-        let body = function_body(&graph, function).at(&graph.location())?;
+        let body = function_body(self.file, &graph, function).at(&graph.location())?;
         self.body(&function.signature.name, body)?.make_private(&mut self.b.module_mut());
         Ok(())
     }
@@ -212,9 +212,16 @@ impl Importer<'_> {
     }
 }
 
-fn function_body<'g, 'a>(graph: &'g Graph<'a>, function: &'a FunctionDef) -> Result<Body<'g, 'a>> {
+fn function_body<'g, 'a>(
+    file: &GraphFile,
+    graph: &'g Graph<'a>,
+    function: &'a FunctionDef,
+) -> Result<Body<'g, 'a>> {
     let argument = |(index, input): (usize, &Argument)| {
-        Ok((Edge::Argument(index), Type::unranked(tensor::element_type(input.dtype)?)))
+        Ok((
+            Edge::Argument(index),
+            Type::unranked(file.element(tensor::element_type(input.dtype)?)),
+        ))
     };
     let returns: FxHashMap<&str, &str> =
         function.returns.iter().map(|entry| (entry.key.as_str(), entry.value.as_str())).collect();

@@ -140,6 +140,7 @@ impl Importer<'_> {
         let mut undeclared = Vec::new();
         for entry in node.attributes.iter().filter(|entry| !entry.name.starts_with('_')) {
             let value = attribute::read(entry, &self.file.bytes);
+            let value = value.map(|value| self.file.with_elements(value));
             match def.attribute(&entry.name) {
                 Some(declared) => {
                     let value =
@@ -240,7 +241,8 @@ impl Importer<'_> {
     fn direct_call<'a>(&mut self, name: &str, operands: &[Value]) -> Result<Results<'a>> {
         self.require_function(&name.into())?;
         let outputs = self.file.function(name)?.signature.outputs;
-        let elements = outputs.iter().map(|output| tensor::element_type(output.dtype));
+        let elements =
+            outputs.iter().map(|output| Ok(self.file.element(tensor::element_type(output.dtype)?)));
         let call = NewOp::new::<ops::StatefulPartitionedCall>(operands)
             .attribute("f", Symbol(name.into()))
             .attribute("Tout", List(elements.collect::<Result<_>>()?));
@@ -263,7 +265,7 @@ impl Importer<'_> {
     fn unreadable_constant(&self, node: &NodeDef) -> Option<Type> {
         let node = Some(node).filter(|node| node.op == "Const")?;
         let element: Type = attribute::require(node, "dtype", &self.file.bytes).ok()?;
-        element.dtype().is_none().then_some(element)
+        Some(self.file.element(element)).filter(|element| element.dtype().is_none())
     }
 
     /// A graph that is only converted needs no values for its variables.
@@ -280,7 +282,8 @@ impl Importer<'_> {
         })??;
         let bytes = &self.file.bytes;
         let shape = attribute::require(node, "shape", bytes)?;
-        let declared = Type::tensor(shape, attribute::require::<Type>(node, "dtype", bytes)?);
+        let declared =
+            Type::tensor(shape, self.file.element(attribute::require(node, "dtype", bytes)?));
         // The oldest kind of variable writes an unknown shape as that of a scalar.
         let is_unknown = node.op == "Variable" && declared.shape().rank() == Some(0);
         let found = Type::of(&value);

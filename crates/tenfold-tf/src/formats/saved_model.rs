@@ -97,7 +97,7 @@ impl SavedModel {
                 !info.tensor.is_empty(),
                 "'{name}' is sparse or ragged, which is not supported"
             );
-            let ty = Type::tensor(shape, tensor::element_type(info.dtype)?);
+            let ty = Type::tensor(shape, self.file.element(tensor::element_type(info.dtype)?));
             Ok(Port { name: name.clone(), ty, default: None })
         };
         let input = |entry @ (name, _): (&String, &TensorInfo)| {

@@ -54,9 +54,20 @@ pub fn element_type(number: i32) -> Result<Type> {
     Ok(dtype.into())
 }
 
+/// The plain integer type for `qint8` or a relative, and any other element type as it is.
+pub fn unquantized(element: Type) -> Type {
+    let integers =
+        [(11, DType::I8), (12, DType::U8), (13, DType::I32), (15, DType::I16), (16, DType::U16)];
+    let is_opaque = matches!(element.kind(), TypeKind::Opaque(_));
+    let is_it = |&(number, _): &(i32, DType)| {
+        is_opaque && element_type(number).is_ok_and(|ty| ty == element)
+    };
+    integers.into_iter().find(is_it).map_or(element.clone(), |(_, dtype)| dtype.into())
+}
+
 /// The element type, which must be one that a [`Tensor`] can hold.
 pub fn dtype(number: i32) -> Result<DType> {
-    let element = element_type(number)?;
+    let element = unquantized(element_type(number)?);
     element.dtype().ok_or_else(|| error!("stored tensors of type {element} are not supported"))
 }
 

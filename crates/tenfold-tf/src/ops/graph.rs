@@ -8,6 +8,7 @@ use crate::host::Kernel;
 family![
     Const, Placeholder, PlaceholderWithDefault, NoOp, Identity, IdentityN, StopGradient,
     PreventGradient, Snapshot, GuaranteeConst, DeepCopy, EnsureShape, CheckNumerics, Assert,
+    CheckNumericsV2, DeviceIndex, FakeParam,
 ];
 
 op! {
@@ -242,4 +243,51 @@ impl Assert {
 /// A model's own text, for a message in which `{}` stands for a value.
 fn literal(text: &str) -> String {
     text.replace("{}", "{ }")
+}
+
+op! {
+    /// Like `tf.CheckNumerics`.
+    Effectful "tf.CheckNumericsV2" CheckNumericsV2(tensor: Float) { message: Name } -> output
+}
+
+impl Rules for CheckNumericsV2 {
+    fn infer(&self) -> Result<Type> {
+        Ok(self.tensor.ty.clone())
+    }
+
+    fn lower(&self, b: &Lowering) -> Result<Value> {
+        let CheckNumericsV2 { tensor, message, declared } = self.clone();
+        CheckNumerics { tensor, message, declared }.lower(b)
+    }
+}
+
+op! {
+    /// The place of `CPU` among `device_names`, or their number.
+    Pure "tf.DeviceIndex" DeviceIndex() { device_names: List<Name> } -> index
+}
+
+impl Rules for DeviceIndex {
+    fn infer(&self) -> Result<Type> {
+        Ok(Type::ranked(&[], DType::I32))
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        Ok(b.scalar(DType::I32, self.device_names.iter().take_while(|name| name.as_str() != "CPU").count()))
+    }
+}
+
+op! {
+    /// Stands for a value that only another branch computes. Unknown sizes are 0.
+    Pure "tf.FakeParam" FakeParam() { dtype: Type => derived::element, shape: Shape => derived::shape } -> output
+}
+
+impl Rules for FakeParam {
+    fn infer(&self) -> Result<Type> {
+        Ok(Type::tensor(self.shape.clone(), self.dtype.clone()))
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        let dtype = self.dtype.dtype().ok_or_else(|| error!("cannot stand for a {}", self.dtype))?;
+        Ok(b.full(dtype, self.shape.dims().unwrap_or_default().iter().map(|dim| dim.get().unwrap_or(0)), 0))
+    }
 }

@@ -3,8 +3,7 @@
 // A rule names the type that it gives, such as `Type` or `Vec<Type>`.
 #![allow(refining_impl_trait)]
 
-#[cfg(test)]
-mod catalog;
+pub mod catalog;
 mod collector;
 pub(crate) mod derived;
 pub(crate) mod formulas;
@@ -22,7 +21,6 @@ macro_rules! families {
     ($($family:ident),* $(,)?) => {
         $(mod $family; pub use $family::*;)*
         pub(crate) const FAMILIES: &[tenfold_ir::Family] = &[$($family::OPS),*];
-        #[cfg(test)]
         const FAMILY_NAMES: &[&str] = &[$(stringify!($family)),*];
     };
 }
@@ -33,6 +31,7 @@ families![
     binning,
     blocks,
     casts,
+    clustering,
     containers,
     control_flow,
     convolution,
@@ -56,6 +55,7 @@ families![
     parsing,
     partitions,
     pooling,
+    quantized,
     ragged,
     random,
     ranking,

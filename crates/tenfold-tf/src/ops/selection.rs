@@ -3,7 +3,7 @@
 use super::operands::common_shape;
 use super::prelude::*;
 
-family![Select, SelectV2, ClipByValue, MatrixBandPart];
+family![Select, SelectV2, ClipByValue, MatrixBandPart, BatchMatrixBandPart];
 
 op! {
     /// `t` where `condition` holds, and `e` elsewhere. A vector of conditions chooses whole rows.
@@ -50,7 +50,7 @@ impl Rules for SelectV2 {
 
 op! {
     /// `t`, kept between two bounds, each a scalar or of its shape.
-    Pure "tf.ClipByValue" ClipByValue(t: (T & Real), clip_value_min: T, clip_value_max: T) -> output
+    Pure "tf.ClipByValue" ClipByValue(t: (T & Number), clip_value_min: T, clip_value_max: T) -> output
 }
 
 impl Rules for ClipByValue {
@@ -68,7 +68,9 @@ impl Rules for ClipByValue {
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
         // Where the bounds cross, the lower one wins; with `clamp` the upper one would.
         let (low, high) = (b.expr(&self.clip_value_min), b.expr(&self.clip_value_max));
-        Ok(b.expr(&self.t).minimum(high).maximum(low))
+        let x = b.expr(&self.t);
+        let clip = |part: fn(Expr<'b>) -> Expr<'b>| part(x).minimum(part(high)).maximum(part(low));
+        Ok(if x.dtype().is_complex() { clip(Expr::real).complex(clip(Expr::imag)) } else { clip(|x| x) })
     }
 
     fn flops(&self) -> u64 {
@@ -106,5 +108,28 @@ impl Rules for MatrixBandPart {
         let in_band = within(row - column, lower, "num_lower", rows)
             & within(column - row, upper, "num_upper", columns);
         Ok(in_band.select(x, 0))
+    }
+}
+
+op! {
+    /// An older name of `tf.MatrixBandPart`.
+    Pure "tf.BatchMatrixBandPart" BatchMatrixBandPart(input: Tensor, num_lower: Index, num_upper: Index) -> band
+}
+
+impl BatchMatrixBandPart {
+    fn successor(&self) -> MatrixBandPart {
+        let BatchMatrixBandPart { input, num_lower, num_upper, declared } = self.clone();
+        MatrixBandPart { input, num_lower, num_upper, declared }
+    }
+}
+
+impl Rules for BatchMatrixBandPart {
+    fn infer(&self) -> Result<Type> {
+        self.successor().verify()?;
+        Ok(self.input.ty.clone())
+    }
+
+    fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
+        self.successor().lower(b)
     }
 }

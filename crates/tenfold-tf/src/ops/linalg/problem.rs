@@ -118,6 +118,11 @@ impl Problem {
             outers
                 .push(operand.dims().map_or(Shape::UNRANKED, |dims| dims[..dims.len() - 2].into()));
         }
+        let is_empty = operands.iter().any(|operand| operand.shape().element_count() == 0);
+        ensure!(
+            !(is_empty && matches!(self, Triangular { banded: true, .. })),
+            "needs operands that are not empty"
+        );
         let (first, last) = (&outers[0], &outers[outers.len() - 1]);
         match self {
             Triangular { .. } => first.broadcast(last),

@@ -55,9 +55,9 @@ pub fn scaled_bessel_i(order: f64, x: f64) -> f64 {
 /// on its integral as fast as a series would.
 pub fn scaled_bessel_k(order: f64, x: f64) -> f64 {
     match x {
-        0.0 => return f64::INFINITY,
+        ..=0.0 => return f64::INFINITY,
         f64::INFINITY => return 0.0,
-        _ if x.is_nan() || x < 0.0 => return f64::NAN,
+        _ if x.is_nan() => return x,
         _ => {}
     }
     let step = (0.5 / x.sqrt()).min(0.2);
@@ -120,7 +120,7 @@ pub fn spence(x: f64) -> f64 {
 /// The inverse of the standard normal distribution function: a rough guess, and Halley's steps.
 pub fn normal_quantile(p: f64) -> f64 {
     match p {
-        ..=0.0 => return f64::NEG_INFINITY,
+        0.0 => return f64::NEG_INFINITY,
         0.5 => return 0.0,
         _ if p > 0.5 => return -normal_quantile(1.0 - p),
         _ => {}

@@ -75,9 +75,9 @@ special_ops! {
     /// The Bessel function of the first kind and order 1.
     "tf.BesselJ1" BesselJ1(x) -> y = libm::j1(x);
     /// The Bessel function of the second kind and order 0.
-    "tf.BesselY0" BesselY0(x) -> y = libm::y0(x);
+    "tf.BesselY0" BesselY0(x) -> y = if x < 0.0 { f64::NEG_INFINITY } else { libm::y0(x) };
     /// The Bessel function of the second kind and order 1.
-    "tf.BesselY1" BesselY1(x) -> y = libm::y1(x);
+    "tf.BesselY1" BesselY1(x) -> y = if x < 0.0 { f64::NEG_INFINITY } else { libm::y1(x) };
     /// Dawson's integral.
     "tf.Dawsn" Dawsn(x) -> y = functions::dawson(x);
     /// The exponential integral `Ei`, or NaN below 0.

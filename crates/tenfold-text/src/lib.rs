@@ -4,11 +4,23 @@
 //! assert_eq!(tenfold_text::hash::fingerprint64(b"Hello") % 3, 0);
 //! ```
 
+pub mod compact;
 pub mod hash;
 pub mod numbers;
 pub mod pattern;
+pub mod sentencepiece;
 pub mod summary;
 pub mod unicode;
+pub mod wordpiece;
+
+/// One piece of a tokenized text.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Token {
+    pub text: Vec<u8>,
+    pub id: i32,
+    /// The bytes that it stands for.
+    pub source: std::ops::Range<usize>,
+}
 
 /// Whether C's `isspace` holds, which counts the vertical tab too.
 pub fn is_space(byte: u8) -> bool {

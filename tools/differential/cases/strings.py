@@ -185,7 +185,7 @@ _ATOMS = r"""
     \p{Han} \p{^Latin} \p{Lu} \pC [a-c] [^a] [^\w] [\d,-] []a] [[:alpha:]] [[:^space:]] [[:punct:]]
     [^\p{L}] [&&~~] [\s\S] (?i)t (?i:é) (?s:.) (?m:^) (?m:$) (?U)a+ { a{,2} \- \_
 """
-_BAD_ATOMS = r"( ) [a a** \1 \Z \e (?=a) (?x)a \p{Nope} [z-a] a{2,1} a{1001} [[:no:]] \u00e9"  # noqa: SIM905
+_BAD_ATOMS = r"( ) [a a** \1 \Z \e (?=a) (?x)a \p{Nope} [z-a] a{2,1} a{1001} [[:no:]] \u00e9"
 
 
 def _pattern(d: Draw, depth: int = 0) -> str:

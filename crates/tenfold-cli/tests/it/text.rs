@@ -1,6 +1,7 @@
 //! Models with tables, assets, tokenizers and file ops. `fixtures/text/make.py` makes them.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use assert_cmd::Command;
@@ -53,6 +54,42 @@ fn the_models_give_what_tensorflow_gave() {
             assert_eq!(outputs(command.args(["--backend", backend])), case["outputs"], "{model:?}");
         }
     }
+}
+
+#[test]
+fn tokenizers_give_what_tensorflow_text_gave() {
+    let unpack = |name| {
+        let (file, mut bytes) = (fs::File::open(fixture(name)).unwrap(), Vec::new());
+        flate2::read::GzDecoder::new(file).read_to_end(&mut bytes).unwrap();
+        bytes
+    };
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("saved_model.pb"), unpack("tokenizers.pb.gz")).unwrap();
+    let cases: Value = serde_json::from_slice(&unpack("tokenizers.json.gz")).unwrap();
+    let signatures = cases["outputs"].as_object().unwrap();
+    assert!(!signatures.is_empty());
+    for (name, expected) in signatures {
+        assert_eq!(&outputs(&mut run(folder.path(), name, &cases["inputs"])), expected, "{name}");
+    }
+}
+
+/// TensorFlow has the op still, but its kernel now asks for an operand that it lacks.
+#[test]
+fn the_oldest_dense_table_runs() {
+    let graph = r#"
+        node { name: "key" op: "Placeholder" attr { key: "dtype" value { type: DT_INT64 } } }
+        node { name: "none" op: "Const" attr { key: "dtype" value { type: DT_INT64 } }
+            attr { key: "value" value { tensor { dtype: DT_INT64 int64_val: -1 } } } }
+        node { name: "table" op: "MutableDenseHashTable" input: "none"
+            attr { key: "key_dtype" value { type: DT_INT64 } }
+            attr { key: "value_dtype" value { type: DT_INT64 } } }
+        node { name: "seven" op: "Const" attr { key: "dtype" value { type: DT_INT64 } }
+            attr { key: "value" value { tensor { dtype: DT_INT64 int64_val: 7 } } } }
+        node { name: "add" op: "LookupTableInsert" input: ["table", "seven", "seven"] }
+        node { name: "found" op: "LookupTableFind" input: ["table", "key", "none", "^add"] }"#;
+    let found = Model::from_bytes(graph).unwrap();
+    let found = found.run([("key", Tensor::from_vec(&[2], vec![7_i64, 8]).unwrap())]).unwrap();
+    assert_eq!(found.get("found").unwrap().as_slice::<i64>().unwrap(), [7, -1]);
 }
 
 #[test]

@@ -44,11 +44,6 @@ impl Pattern {
         self.0.is_match(text)
     }
 
-    /// Whether a match begins where `text` does.
-    pub fn matches_start(&self, text: &[u8]) -> bool {
-        self.0.is_match(Input::new(text).anchored(Anchored::Yes))
-    }
-
     /// The first match.
     pub fn find(&self, text: &[u8]) -> Option<Range<usize>> {
         self.0.find(text).map(|found| found.range())

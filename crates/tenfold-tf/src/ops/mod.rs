@@ -77,6 +77,7 @@ families![
     strings,
     tables,
     tensor_arrays,
+    tokenizers,
     unary,
     updates,
     variable_updates,

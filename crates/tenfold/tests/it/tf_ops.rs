@@ -198,6 +198,10 @@ const WITH_STATE: &[&str] = &[
     "Yield",
 ];
 
+/// Parts of the names of TensorFlow Text's ops, which `tools/text` compares.
+const OF_TEXT: &[&str] =
+    &["TFText>", "Sentencepiece", "TokenizeWithOffsets", "UTF8", "FastBert", "RegexSplit"];
+
 #[test]
 fn every_op_has_cases() {
     let mut seen: HashSet<&str> = TESTED_ELSEWHERE.iter().copied().collect();
@@ -207,7 +211,9 @@ fn every_op_has_cases() {
         seen.extend(ops.filter_map(|op| Some(module.def(op)?.name)));
     }
     let names = tenfold_tf::DIALECT.ops().map(|def| def.name);
-    seen.extend(names.filter(|name| WITH_STATE.iter().any(|part| name.contains(part))));
+    seen.extend(
+        names.filter(|name| WITH_STATE.iter().chain(OF_TEXT).any(|part| name.contains(part))),
+    );
     let untested: Vec<_> =
         tenfold_tf::DIALECT.ops().filter(|def| !seen.contains(def.name)).collect();
     assert!(untested.is_empty(), "tools/differential/cases has no case of {untested:?}");

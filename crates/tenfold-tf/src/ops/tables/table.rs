@@ -132,7 +132,6 @@ impl Table {
     }
 
     /// Calls `read` with a function that tells whether a string is a key.
-    #[expect(dead_code)]
     pub fn with_keys<R>(&self, read: impl FnOnce(&dyn Fn(&[u8]) -> bool) -> R) -> Result<R> {
         ensure!(
             self.key == DType::String && self.key_shape.is_empty(),

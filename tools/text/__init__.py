@@ -1,0 +1,1 @@
+"""Compares the tokenizers with TensorFlow Text: `python3 -m tools.text`."""

@@ -16,7 +16,8 @@ use crate::variables::Store;
 use crate::{ErrorKind, Format, Options, Outputs, Result, Signature, Tensor};
 
 /// The signatures that are used when none is named, in order of preference.
-const DEFAULT_SIGNATURES: [&str; 3] = ["serving_default", "main", KERAS_INFERENCE];
+const DEFAULT_SIGNATURES: [&str; 5] =
+    ["serving_default", "main", KERAS_INFERENCE, "default", "__call__"];
 /// The function that Keras 2 would have made `serving_default`.
 const KERAS_INFERENCE: &str = "_default_save_signature";
 
@@ -93,7 +94,8 @@ impl Model {
         })
     }
 
-    /// The only signature, or else the one named `serving_default` or `main`.
+    /// The only signature, or else the one named `serving_default`, `main`, or as TensorFlow Hub
+    /// has it, `default` or `__call__`.
     pub fn default_signature(&self) -> Result<&Signature> {
         let named = |name| self.signatures.iter().find(|signature| signature.name() == name);
         match &self.signatures[..] {

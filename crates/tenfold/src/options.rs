@@ -84,7 +84,7 @@ impl Options {
 
     /// Loads a model that is one file; see [`Model::from_bytes`].
     pub fn load_bytes(&self, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Model> {
-        Model::read(Ok(Source::File { name: "<bytes>".into(), bytes: Buffer::new(bytes) }), self)
+        Model::read(Source::of_bytes("<bytes>".into(), Buffer::new(bytes)), self)
     }
 
     /// Loads a SavedModel from the contents of its files, which are shared and not copied. Each

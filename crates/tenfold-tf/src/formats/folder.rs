@@ -12,13 +12,18 @@ use tenfold_tensor::Buffer;
 pub enum Folder {
     Disk(PathBuf),
     Memory(BTreeMap<String, Buffer>),
+    /// A folder in an archive. Its `name` ends in a slash.
+    Archive {
+        name: Name,
+        files: BTreeMap<String, Buffer>,
+    },
 }
 
 impl Folder {
     pub fn contains(&self, file: &str) -> bool {
         match self {
             Folder::Disk(path) => path.join(file).exists(),
-            Folder::Memory(files) => files.contains_key(file),
+            Folder::Memory(files) | Folder::Archive { files, .. } => files.contains_key(file),
         }
     }
 
@@ -27,6 +32,7 @@ impl Folder {
         match self {
             Folder::Disk(path) => path.join(file).to_string_lossy().into(),
             Folder::Memory(_) => file.into(),
+            Folder::Archive { name, .. } => format!("{name}{file}").into(),
         }
     }
 
@@ -34,7 +40,9 @@ impl Folder {
     pub fn read(&self, file: &str, what: &str) -> Result<Buffer> {
         let bytes = match self {
             Folder::Disk(path) => Buffer::map(&path.join(file)),
-            Folder::Memory(files) => files.get(file).cloned().ok_or(io::ErrorKind::NotFound.into()),
+            Folder::Memory(files) | Folder::Archive { files, .. } => {
+                files.get(file).cloned().ok_or(io::ErrorKind::NotFound.into())
+            }
         };
         bytes.map_err(|cause| {
             let error = match cause.kind() {

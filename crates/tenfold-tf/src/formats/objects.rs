@@ -51,6 +51,7 @@ pub fn signatures(
         let function = object
             .and_then(|object| object.function.as_ref().or(object.concrete_function.as_ref()));
         let traces = function.map_or(&[][..], |function| &function.traces);
+        let mut inference = None;
         for (index, callee) in traces.iter().enumerate() {
             let name = if traces.len() == 1 {
                 child.name.clone()
@@ -72,11 +73,27 @@ pub fn signatures(
                 captures,
             };
             if let Ok(signature) = call.add_to(file, &name) {
+                if !is_for_training(&trace.inputs) {
+                    inference.get_or_insert_with(|| signature.clone());
+                }
                 signatures.insert(name, signature);
             }
         }
+        if let Some(inference) = inference.filter(|_| child.name == "__call__") {
+            signatures.entry(child.name.clone()).or_insert(inference);
+        }
     }
     Ok(signatures)
+}
+
+/// Whether a trace has the argument `True`, which by TensorFlow Hub's convention is `training`.
+fn is_for_training(arguments: &Structure) -> bool {
+    let groups = arguments.tuple.iter().flat_map(|tuple| &tuple.items);
+    groups.into_iter().any(|group| {
+        let listed = group.tuple.iter().chain(&group.list).flat_map(|sequence| &sequence.items);
+        let named = group.dictionary.iter().flat_map(|dictionary| dictionary.fields.values());
+        listed.chain(named).any(|argument| argument.flag)
+    })
 }
 
 /// Adds a call of the function that makes each resource, such as a table, and gives these nodes by

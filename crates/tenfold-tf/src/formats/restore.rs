@@ -10,6 +10,7 @@ use super::attribute;
 use super::checkpoint::Checkpoint;
 use super::graph::{Edge, Graph, Output};
 use super::graph_file::GraphFile;
+use super::proto::{self, Collection, VariableDef};
 
 /// The value of each variable, by the name of its node in the main graph. One that cannot be
 /// read is an error only for a signature that uses it.
@@ -39,6 +40,28 @@ pub fn variables(file: &GraphFile, restore: &str, checkpoint: &Checkpoint) -> Re
         }
     }
     Ok(search.found)
+}
+
+/// The variables of a graph that has no saver, as TensorFlow Hub's first modules: each is saved under
+/// the name of its node, or of the partitioned variable that it is a part of.
+pub fn by_name(listed: Option<&Collection>, checkpoint: &Checkpoint) -> Result<Restored> {
+    let mut restored = Restored::default();
+    for item in listed.iter().flat_map(|listed| &listed.encoded).flat_map(|list| &list.items) {
+        let variable: VariableDef = proto::decode(item, "a variable")?;
+        let node = variable.tensor.strip_suffix(":0").unwrap_or(&variable.tensor);
+        let value = match &variable.part {
+            None => checkpoint.tensor(node.as_bytes(), ""),
+            Some(part) => {
+                let shape: String =
+                    part.whole_shape.iter().map(|size| format!("{size} ")).collect();
+                let ranges = part.starts.iter().zip(&part.sizes);
+                let ranges = Vec::from_iter(ranges.map(|(start, size)| format!("{start},{size}")));
+                checkpoint.tensor(part.whole.as_bytes(), &(shape + &ranges.join(":")))
+            }
+        };
+        restored.variables.insert(node.into(), value);
+    }
+    Ok(restored)
 }
 
 /// The variable that each argument of a function is, if it is one.

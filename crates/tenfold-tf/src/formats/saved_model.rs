@@ -58,6 +58,11 @@ impl SavedModel {
             let checkpoint = checkpoint.insert(Checkpoint::open(folder, CHECKPOINT)?);
             checkpoint.verify(threads)?;
             restored = restore::variables(&file, &saver.restore_node, checkpoint)?;
+        } else if has_variables && folder.contains(&format!("{CHECKPOINT}.index")) {
+            let checkpoint = checkpoint.insert(Checkpoint::open(folder, CHECKPOINT)?);
+            checkpoint.verify(threads)?;
+            restored =
+                restore::by_name(meta.collections.get("variables"), checkpoint).at(&location)?;
         }
         startup::schedule(&mut file, initializers, &mut restored).at(&location)?;
         let mut signatures = meta.signatures;
@@ -192,6 +197,12 @@ fn choose(mut graphs: Vec<MetaGraph>, tags: Option<&[String]>) -> Result<MetaGra
     let wanted: BTreeSet<&str> = match tags {
         Some(tags) => tags.iter().map(String::as_str).collect(),
         None if graphs.len() == 1 => return Ok(graphs.remove(0)),
+        // A module of TensorFlow Hub has no tags on its graph for inference.
+        None if graphs.iter().all(|graph| graph.info.tags != ["serve"])
+            && graphs.iter().any(|graph| graph.info.tags.is_empty()) =>
+        {
+            BTreeSet::new()
+        }
         None => ["serve"].into(),
     };
     let tags_of = |graph: &MetaGraph| graph.info.tags.iter().cloned().collect::<BTreeSet<_>>();

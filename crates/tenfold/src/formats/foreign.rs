@@ -9,8 +9,9 @@ const FROM_KERAS: &str = "load it in Keras, and write a SavedModel with model.ex
 const FROM_TEXT: &str = "write it in binary form, with as_text=False";
 const GIVE_FOLDER: &str = "give the folder that holds saved_model.pb";
 
-pub(super) fn explain_file(bytes: &[u8]) -> Error {
+pub(super) fn explain_file(name: &str, bytes: &[u8]) -> Error {
     match identify(bytes) {
+        Some((what, FROM_KERAS)) => found(what).help(super::keras::advice(name, bytes)),
         Some((what, help)) => found(what).help(help),
         None if bytes.is_empty() => found("an empty file"),
         None => found(&format!(
@@ -18,6 +19,12 @@ pub(super) fn explain_file(bytes: &[u8]) -> Error {
             bytes[..bytes.len().min(16)].escape_ascii()
         )),
     }
+}
+
+/// Whether a zip file is one of those that hold no model that can be read.
+pub(super) fn is_other_zip(bytes: &[u8]) -> bool {
+    let has = |name: &str| memchr::memmem::find(bytes, name.as_bytes()).is_some();
+    identify(bytes).is_some() && !has(SAVED_MODEL_FILE)
 }
 
 fn found(what: &str) -> Error {
@@ -39,7 +46,11 @@ fn identify(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
         [0x93, b'N', b'U', b'M', ..] => {
             ("a NumPy array", "give the model first, and this as its input")
         }
-        [b'P', b'K', 3, 4, ..] | [0x1f, 0x8b, ..] => ("an archive", "unpack it first"),
+        [0xfd, b'7', b'z', b'X', b'Z', ..]
+        | [b'B', b'Z', b'h', ..]
+        | [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            ("an archive that is neither zip nor gzip", "unpack it first")
+        }
         // ONNX begins with its version, where a SavedModel has 1.
         [0x08, 3..=20, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..] => {
             ("an ONNX model", "export the original model as a SavedModel or as StableHLO")

@@ -1,7 +1,9 @@
 //! Recognises a model's format by its content, and reads it. To add a format, give it a case in
 //! [`Format`] and a row in [`READERS`].
 
+mod archive;
 mod foreign;
+mod keras;
 pub(crate) mod lite;
 mod mlir;
 mod program;
@@ -116,9 +118,9 @@ pub(crate) fn read_mlir(source: Source) -> Result<Module> {
         Source::File { name, bytes } if tenfold_lite::is_tflite(bytes) => {
             return tenfold_lite::read(name.clone(), bytes);
         }
-        Source::File { bytes, .. } => {
+        Source::File { name, bytes } => {
             let reader = READERS.iter().find(|reader| (reader.recognises)(bytes));
-            reader.ok_or_else(|| foreign::explain_file(bytes)).at(&location)?.format
+            reader.ok_or_else(|| foreign::explain_file(name, bytes)).at(&location)?.format
         }
     };
     match (source, format) {
@@ -141,7 +143,7 @@ pub(crate) fn read(source: Source, options: &Options) -> Result<(Format, Vec<Ent
                 Some(reader) => {
                     (reader.read)(name, bytes, options).map(|entries| (reader.format, entries))
                 }
-                None => Err(foreign::explain_file(&bytes)),
+                None => Err(foreign::explain_file(&name, &bytes)),
             }
         }
     };

@@ -42,8 +42,13 @@ impl Source {
             {
                 Ok(Source::Folder(Folder::Disk(folder.into())))
             }
-            _ => Ok(Source::File { name, bytes }),
+            _ => Source::of_bytes(name, bytes),
         }
+    }
+
+    /// The contents of a file, which may be an archive.
+    pub fn of_bytes(name: Name, bytes: Buffer) -> Result<Source> {
+        super::archive::open(name.clone(), bytes).at(&Location::file(name))
     }
 
     pub fn location(&self) -> Location {

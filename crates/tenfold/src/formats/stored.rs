@@ -25,7 +25,7 @@ pub(crate) fn open(source: Source, tags: Option<&[String]>) -> Result<Option<Sto
                     SavedGraph::open(name, bytes).map(StoredModel::Graph).map(Some)
                 }
                 Some(_) => Ok(None),
-                None => Err(foreign::explain_file(&bytes)),
+                None => Err(foreign::explain_file(&name, &bytes)),
             }
         }
     }

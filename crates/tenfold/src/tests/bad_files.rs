@@ -58,7 +58,7 @@ fn a_missing_file_is_named() {
 fn other_kinds_of_file_are_recognised() {
     let cases: [(&[u8], &str); 7] = [
         (b"", "an empty file"),
-        (b"\x89HDF\r\n\x1a\n", "model.export"),
+        (b"\x89HDF\r\n\x1a\n", ".export("),
         (b"PK\x03\x04........metadata.json", ".keras"),
         (b"\x1c\0\0\0TFL3", "TensorFlow Lite model is damaged"),
         (b"\x08\x08\x12\x07tf2onnx", "ONNX"),

@@ -1,5 +1,6 @@
 //! Tests of the public API on the models in `tests/fixtures`, which TensorFlow wrote.
 
+mod archives;
 mod bad_files;
 mod calls;
 mod state;

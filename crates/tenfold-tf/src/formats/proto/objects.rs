@@ -74,6 +74,8 @@ pub struct Trace {
 /// A nest of Python values. One field is set, or none for a value that is no tensor.
 #[derive(Clone, PartialEq, Message)]
 pub struct Structure {
+    #[prost(bool, tag = "14")]
+    pub flag: bool,
     #[prost(message, optional, tag = "33")]
     pub tensor: Option<TensorSpec>,
     #[prost(message, optional, tag = "51")]

@@ -40,8 +40,38 @@ pub struct MetaGraph {
 pub struct Collection {
     #[prost(message, optional, tag = "1")]
     pub nodes: Option<NodeNames>,
+    #[prost(message, optional, tag = "2")]
+    pub encoded: Option<EncodedItems>,
     #[prost(message, optional, tag = "5")]
     pub messages: Option<AnyMessages>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct EncodedItems {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    pub items: Vec<Bytes>,
+}
+
+/// An item of the collection `variables`.
+#[derive(Clone, PartialEq, Message)]
+pub struct VariableDef {
+    #[prost(string, tag = "1")]
+    pub tensor: String,
+    #[prost(message, optional, tag = "4")]
+    pub part: Option<VariablePart>,
+}
+
+/// Where a variable lies in a partitioned one.
+#[derive(Clone, PartialEq, Message)]
+pub struct VariablePart {
+    #[prost(string, tag = "1")]
+    pub whole: String,
+    #[prost(int64, repeated, tag = "2")]
+    pub whole_shape: Vec<i64>,
+    #[prost(int64, repeated, tag = "3")]
+    pub starts: Vec<i64>,
+    #[prost(int64, repeated, tag = "4")]
+    pub sizes: Vec<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]

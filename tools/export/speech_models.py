@@ -44,4 +44,7 @@ def basic_pitch(folder: Path) -> None:
     shutil.copytree(package / "saved_models" / "icassp_2022" / "nmp", folder / "saved_model")
     rng = np.random.default_rng(1)
     sounds = [samples.sound(rng, batch, 43844)[..., None] for batch in (1, 2, 3)]
+    for sound in sounds:
+        # The package starts each recording with this much silence.
+        sound[:, :3840] = 0
     graphs.record_saved_model(folder, lambda names: [{names[0]: sound} for sound in sounds])

@@ -49,6 +49,8 @@ class Graph:
         self.types: set[str] = set()
         #: Whether XLA computes the ops, for attributes that TensorFlow's CPU kernels lack.
         self.uses_xla = False
+        #: Computes the op under test, or a call, where TensorFlow has no CPU kernel.
+        self.stand_in: Callable[..., Any] | None = None
         self._numbers = itertools.count()
 
     def feed(self, value: Array, shape: Sequence[int | None] | None) -> Edge:
@@ -84,6 +86,8 @@ class Graph:
         for key, value in attributes.items():
             node.attr[key].CopyFrom(op_def_library.value_to_attr_value(value, kinds[key], key))
         self.steps.append(f"{node.name} = {name}({', '.join(node.input)}) {attributes or ''}")
+        if self.stand_in and name == self.name:
+            return self._run(node, functools.partial(self.stand_in, *operands))
         if self.uses_xla and name == self.name:
             named = dict(zip((port.name for port in signature.input_arg), operands, strict=True))
             kernel = functools.partial(getattr(tf.raw_ops, name), **named, **attributes)
@@ -101,7 +105,8 @@ class Graph:
         node.attr["f"].func.name = function.function_def.signature.name
         node.attr["Tout"].list.type.extend(out.dtype.as_datatype_enum for out in function.outputs)
         self.steps.append(f"{node.name} = {body.__name__}({', '.join(node.input)})")
-        return self._run(node, lambda: function(*(_tensor(edge.value) for edge in inputs)))
+        compute = self.stand_in or function
+        return self._run(node, lambda: compute(*(_tensor(edge.value) for edge in inputs)))
 
     def fetch(self, edge: Edge) -> Edge:
         """Ends the graph with a node of its own, in a type that an .npz file can hold."""

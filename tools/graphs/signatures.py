@@ -9,6 +9,8 @@ from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.framework import op_def_registry
 
 _LEFT_OUT = re.compile("Dataset|TPU|Experimental|Quantized|BoostedTrees|Collective|XlaSparse")
+_FUSED = "BatchNormEx Conv2D Conv3D DepthwiseConv2dNative MatMul"
+_INTERNAL = ["_SwitchN", *(f"_Fused{name}" for name in _FUSED.split())]
 
 
 def _types(argument: Any) -> str:
@@ -25,7 +27,7 @@ def _attribute(attribute: Any) -> str:
 
 def main() -> None:
     names = defaultdict(list)
-    for name in sorted({*dir(tf.raw_ops), *dir(gen_xla_ops), "_SwitchN"}):
+    for name in sorted({*dir(tf.raw_ops), *dir(gen_xla_ops), *_INTERNAL}):
         op = op_def_registry.get(name)
         if op is not None and not _LEFT_OUT.search(name):
             inputs = " ".join(map(_types, op.input_arg))

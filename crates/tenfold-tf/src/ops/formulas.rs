@@ -59,3 +59,14 @@ pub fn index_type(size: usize) -> DType {
 pub fn exprs<'b>(b: &'b Builder, operands: &[Operand]) -> Vec<Expr<'b>> {
     operands.iter().map(|operand| b.expr(operand)).collect()
 }
+
+/// Applies `step` to `state` for each index below the scalar `count`, in a compiled loop.
+pub fn counted_loop<'b>(
+    count: Expr<'b>,
+    state: &[Expr<'b>],
+    step: impl FnOnce(Expr<'b>, &[Expr<'b>]) -> Vec<Expr<'b>>,
+) -> tenfold_ir::Result<Vec<Expr<'b>>> {
+    let start = [&[count.scalar_like(0)], state].concat();
+    let next = |all: &[Expr<'b>]| Ok([vec![all[0] + 1], step(all[0], &all[1..])].concat());
+    Ok(count.builder().while_loop(&start, |all| Ok(all[0].lt(count)), next)?.split_off(1))
+}

@@ -13,6 +13,7 @@ mod numbers;
 pub(crate) mod offset;
 mod operands;
 mod refusals;
+mod pixels;
 mod unrolling;
 mod variant;
 mod window;
@@ -27,27 +28,37 @@ macro_rules! families {
 
 families![
     activations,
+    audio,
     binary,
     binning,
     blocks,
     casts,
     clustering,
+    chance,
     containers,
     control_flow,
     convolution,
     creation,
+    ctc,
+    detection,
     diagonals,
     distinct,
     einsum,
     fake_quantization,
     files,
     fourier,
+    fused,
     gather,
     graph,
+    image,
+    image_decoding,
+    image_encoding,
     joining,
     linalg,
+    layouts,
     list_buffers,
     lists,
+    losses,
     matmul,
     normalization,
     optimizers,
@@ -59,6 +70,7 @@ families![
     ragged,
     random,
     ranking,
+    recurrent,
     reduction,
     references,
     regions,
@@ -78,11 +90,13 @@ families![
     tables,
     tensor_arrays,
     tokenizers,
+    transposed_convolution,
     unary,
     updates,
     variable_updates,
     variables,
     vectors,
+    windows,
     xla,
 ];
 

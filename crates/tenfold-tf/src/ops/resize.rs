@@ -12,6 +12,26 @@ op! {
         { align_corners: bool = false, half_pixel_centers: bool = false } -> resized_images
 }
 
+impl ResizeBilinear {
+    /// Resizes floats of any type.
+    pub(super) fn blend<'b>(&self, mut x: Expr<'b>, sizes: &[usize]) -> Result<Expr<'b>> {
+        let b = x.builder();
+        for axis in [2, 1] {
+            let (old, new) = (x.dim(axis), sizes[axis]);
+            let scale = scale(old, new, self.align_corners);
+            let source = |at: f32| match self.half_pixel_centers {
+                true => (at + 0.5) * scale - 0.5,
+                false => at * scale,
+            };
+            let before = x.take(pixels(b, old, new, |at| source(at).floor())?, axis);
+            let after = x.take(pixels(b, old, new, |at| source(at).ceil())?, axis);
+            let share = table(b, x.dtype(), new, |at| (source(at) - source(at).floor()).into())?;
+            x = before + (after - before) * share.along(axis, before);
+        }
+        Ok(x)
+    }
+}
+
 impl Rules for ResizeBilinear {
     fn verify(&self) -> Result<()> {
         expect_one_alignment(self.align_corners, self.half_pixel_centers)
@@ -22,20 +42,7 @@ impl Rules for ResizeBilinear {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
-        let (mut x, sizes) = (b.expr(&self.images).convert(DType::F32), self.declared.sizes()?);
-        for axis in [2, 1] {
-            let (old, new) = (x.dim(axis), sizes[axis]);
-            let scale = scale(old, new, self.align_corners);
-            let source = |at: f32| match self.half_pixel_centers {
-                true => (at + 0.5) * scale - 0.5,
-                false => at * scale,
-            };
-            let before = x.take(pixels(b, old, new, |at| source(at).floor())?, axis);
-            let after = x.take(pixels(b, old, new, |at| source(at).ceil())?, axis);
-            let share = table(b, DType::F32, new, |at| (source(at) - source(at).floor()).into())?;
-            x = before + (after - before) * share.along(axis, before);
-        }
-        Ok(x)
+        self.blend(b.expr(&self.images).convert(DType::F32), &self.declared.sizes()?)
     }
 
     fn flops(&self) -> u64 {
@@ -74,12 +81,12 @@ impl Rules for ResizeNearestNeighbor {
     }
 }
 
-fn expect_one_alignment(corners: bool, centres: bool) -> Result<()> {
+pub(super) fn expect_one_alignment(corners: bool, centres: bool) -> Result<()> {
     ensure!(!(corners && centres), "cannot have both 'align_corners' and 'half_pixel_centers'");
     Ok(())
 }
 
-fn resized_type(images: &Operand, size: &Operand) -> Result<Type> {
+pub(super) fn resized_type(images: &Operand, size: &Operand) -> Result<Type> {
     images.expect_rank("images", 4)?;
     size.expect_shape("size", &Shape::from_iter([2]))?;
     let new = size.to_shape("size")?;
@@ -90,8 +97,8 @@ fn resized_type(images: &Operand, size: &Operand) -> Result<Type> {
 }
 
 /// The distance in the old image between neighbours in the new one.
-fn scale(old: usize, new: usize, align_corners: bool) -> f32 {
-    if align_corners && new > 1 { (old - 1) as f32 / (new - 1) as f32 } else { old as f32 / new as f32 }
+pub(super) fn scale(old: usize, new: usize, align_corners: bool) -> f32 {
+    if align_corners && old > 1 && new > 1 { (old - 1) as f32 / (new - 1) as f32 } else { old as f32 / new as f32 }
 }
 
 /// The pixel that each new one reads, kept inside the old image.

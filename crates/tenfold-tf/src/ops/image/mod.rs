@@ -1,0 +1,28 @@
+//! Ops on batches of images, whose channels come last.
+
+mod boxes;
+mod colour;
+mod resampling;
+mod warping;
+
+pub use boxes::*;
+pub use colour::*;
+pub use resampling::*;
+pub use warping::*;
+
+tenfold_ir::family![
+    DrawBoundingBoxes,
+    DrawBoundingBoxesV2,
+    RGBToHSV,
+    HSVToRGB,
+    AdjustHue,
+    AdjustSaturation,
+    AdjustContrast,
+    AdjustContrastv2,
+    ResizeBicubic,
+    ResizeArea,
+    ScaleAndTranslate,
+    CropAndResize,
+    ImageProjectiveTransformV2,
+    ImageProjectiveTransformV3,
+];

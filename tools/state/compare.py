@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tools import tenfold
 from tools.errors import exit_with
-from tools.state import cases, passes, random_programs, version_one
+from tools.state import cases, passes, random_programs, tables, version_one
 from tools.state.case import Case, MismatchError, check
 from tools.state.passes import Bench
 
@@ -33,6 +33,7 @@ def main() -> int:
         method(Bench(program, folder), seed)
 
     checks = {make.__name__: partial(run_model, make) for make in cases.all_cases()}
+    checks["tables"] = partial(tables.check, program)
     for build in [version_one.scan, version_one.references]:
         checks[f"version_one-{build.__name__}"] = partial(version_one.check, program, build)
     for seed in range(options.first_seed, options.first_seed + options.seeds):

@@ -30,7 +30,7 @@ def module(seed: int) -> str:
 def order(text: str) -> dict[str, set[str]]:
     """For each numbered op, those that run before it. For the fetch, the writes that do."""
     before: dict[str, set[str]] = {}
-    found, writes = {}, set()
+    found, writes = {}, set[str]()
     for line in text.splitlines():
         defined, _, rest = line.rpartition(" = tf_executor.island")
         earlier = set().union(*(before.get(name, set()) for name in _NAME.findall(rest)))

@@ -8,10 +8,9 @@ use tenfold::internal;
 use tenfold_ir::text::{self, PrintOptions};
 use tenfold_ir::{Context, Location, Module, ensure, func};
 use tenfold_tf::formats::{
-    Imported, Port, SAVED_MODEL_FILE, Selection, export_graph_def, export_saved_model,
+    Imported, Port, SAVED_MODEL_FILE, Selection, Startup, export_graph_def, export_saved_model,
     graph_def_to_text,
 };
-
 use tenfold_tf::saved_model;
 
 use crate::atomic_file;
@@ -53,7 +52,7 @@ impl GraphFlags {
     /// Writes `model` in the format that the suffix of `output` names.
     pub fn convert(&self, model: &Path, output: &Path) -> Result<()> {
         let suffix = output.extension().and_then(|suffix| suffix.to_str());
-        let mut signatures = self.import(model)?;
+        let (mut signatures, mut startup) = self.import(model)?;
         if suffix.is_some() && signatures.len() > 1 {
             let names = Vec::from_iter(signatures.iter().map(|(name, _)| name.as_str())).join(", ");
             let choose =
@@ -62,14 +61,12 @@ impl GraphFlags {
             (signatures.len() == 1).then_some(()).ok_or(choose)?;
         }
         let location = Location::file(model.to_string_lossy());
-        if self.dialect != Some(Dialect::TfExecutor) {
-            tenfold_tf::passes::optimize_for_export(
-                signatures.iter_mut().map(|(_, signature)| &mut signature.module),
-            )
-            .at(&location)?;
-        }
+        let is_optimized = self.dialect != Some(Dialect::TfExecutor);
+        let chosen = signatures.iter_mut().map(|(_, signature)| signature).filter(|_| is_optimized);
+        let modules = chosen.chain(&mut startup.initializer).map(|part| &mut part.module);
+        tenfold_tf::passes::optimize_for_export(modules).at(&location)?;
         if suffix.is_none() {
-            let files = export_saved_model(signatures).at(&location)?;
+            let files = export_saved_model(signatures, startup).at(&location)?;
             return write_folder(output, &files).map_err(|cause| {
                 Failure::new(format!("cannot write {}: {cause}", output.display()))
             });
@@ -82,16 +79,17 @@ impl GraphFlags {
                     .into_bytes()
             }
             Some("pbtxt") => {
-                graph_def_to_text(&export_graph_def(signature).at(&location)?)?.into_bytes()
+                graph_def_to_text(&export_graph_def(signature, startup.initializer).at(&location)?)?
+                    .into_bytes()
             }
-            _ => export_graph_def(signature).at(&location)?,
+            _ => export_graph_def(signature, startup.initializer).at(&location)?,
         };
         atomic_file::write(output, |file| file.write_all(&bytes))
     }
 
-    fn import(&self, path: &Path) -> Result<Vec<(String, Imported)>> {
-        let Some(model) = internal::open_stored(path, self.tags.as_deref())? else {
-            return self.functions(path);
+    fn import(&self, path: &Path) -> Result<(Vec<(String, Imported)>, Startup)> {
+        let Some(mut model) = internal::open_stored(path, self.tags.as_deref())? else {
+            return Ok((self.functions(path)?, Startup::default()));
         };
         let selection = Selection {
             signature: self.signature.as_deref(),
@@ -103,7 +101,8 @@ impl GraphFlags {
             .iter()
             .flat_map(|(_, signature)| &signature.warnings)
             .for_each(|warning| tell("warning", warning));
-        Ok(signatures)
+        let startup = model.startup(&signatures).at(&Location::file(path.to_string_lossy()))?;
+        Ok((signatures, startup))
     }
 
     /// The signatures of a TensorFlow Lite model, in TensorFlow's ops.
@@ -176,7 +175,7 @@ impl GraphFlags {
 }
 
 /// Fills a new folder and then puts it in the place of `path`, which may hold an older SavedModel.
-fn write_folder(path: &Path, files: &[(&str, Vec<u8>)]) -> io::Result<()> {
+fn write_folder(path: &Path, files: &[(String, Vec<u8>)]) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let is_free = !path.exists() || fs::read_dir(&path)?.next().is_none();
     if !is_free && !path.join(SAVED_MODEL_FILE).is_file() {
@@ -186,13 +185,21 @@ fn write_folder(path: &Path, files: &[(&str, Vec<u8>)]) -> io::Result<()> {
         tempfile::Builder::new().prefix(".tenfold-").tempdir_in(path.parent().unwrap_or(&path))?;
     let (new, old) = (staging.path().join("new"), staging.path().join("old"));
     fs::create_dir_all(new.join("variables"))?;
-    files.iter().try_for_each(|(name, bytes)| fs::write(new.join(name), bytes))?;
+    for (name, bytes) in files {
+        let file = new.join(name);
+        fs::create_dir_all(file.parent().unwrap_or(&new))?;
+        fs::write(file, bytes)?;
+    }
     if is_free {
         return fs::rename(&new, &path);
     }
-    // Only a graph and its variables are ever replaced.
+    // Only a graph, its variables and the assets that are written again are ever replaced.
+    let is_written = |asset: fs::DirEntry| new.join("assets").join(asset.file_name()).exists();
+    let keeps_assets =
+        fs::read_dir(path.join("assets")).into_iter().flatten().flatten().all(is_written);
     let is_own = |name: &std::ffi::OsStr| {
         [SAVED_MODEL_FILE, "variables", "fingerprint.pb"].iter().any(|own| name == *own)
+            || (name == "assets" && keeps_assets)
     };
     if let Some(other) = fs::read_dir(&path)?.flatten().find(|entry| {
         !is_own(&entry.file_name())

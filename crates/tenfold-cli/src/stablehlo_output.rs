@@ -20,6 +20,10 @@ pub struct StableHloFlags {
     /// Write each signature as a StableHLO function of its own name, in place of one as @main
     #[arg(long, conflicts_with = "signature")]
     all_signatures: bool,
+
+    /// Write each attention as a stablehlo.composite named tenfold.attention
+    #[arg(long)]
+    pub composites: bool,
 }
 
 fn parse_shape(text: &str) -> Result<(Option<String>, Vec<SizeChoice>), String> {

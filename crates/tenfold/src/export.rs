@@ -125,7 +125,9 @@ fn lower(program: &Program, arguments: &[Argument]) -> Result<Module> {
     if program.is_stablehlo {
         return program.specialize(&types);
     }
-    let (source, function) = (&program.module, program.function);
+    let mut fused = program.module.clone();
+    tenfold_tf::passes::fuse_into_weights(&mut fused)?;
+    let (source, function) = (&fused, program.function);
     let lowered = match types.iter().all(|ty| ty.shape().is_static()) {
         true => tenfold_tf::specialize(source, function, &types),
         false => lower_keeping_sizes(source, function, arguments),

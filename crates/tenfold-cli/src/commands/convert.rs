@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use tenfold::internal;
 use tenfold_hlo::bytecode::{self, Version};
-use tenfold_hlo::passes::legalize_chlo;
+use tenfold_hlo::passes::{legalize_chlo, outline_attention};
 use tenfold_ir::text::{self, PrintOptions};
 use tenfold_ir::{Context, Location};
 
@@ -40,9 +40,9 @@ impl Convert {
         let suffix = self.output.extension().and_then(|suffix| suffix.to_str());
         let is_stablehlo =
             matches!(suffix, Some("mlir" | "mlirbc")) && self.graph.dialect.is_none();
-        if self.stablehlo.are_given() && !is_stablehlo {
+        if (self.stablehlo.are_given() || self.stablehlo.composites) && !is_stablehlo {
             return Err(Failure::Usage(
-                "--shape and --all-signatures are for StableHLO only".into(),
+                "--composites, --shape and --all-signatures are for StableHLO only".into(),
             ));
         }
         let target = match (suffix, self.target_version) {
@@ -79,6 +79,9 @@ impl Convert {
             Some(Ok(module)) if !internal::has_tensorflow_ops(&module) => module,
             _ => self.stablehlo.lower(&self.model, &self.graph)?,
         };
+        if self.stablehlo.composites {
+            outline_attention(&mut module)?;
+        }
         let bytes = match target {
             Some(version) => legalize_chlo(&mut module)
                 .and_then(|()| bytecode::write(&module, version))

@@ -80,7 +80,7 @@ pub(super) fn request<'a>(
     needed.sort_unstable();
     for node in needed.into_iter().filter(|&node| node::is_placeholder(&graph.nodes[node])) {
         let output = Output { node, port: "", index: 0 };
-        let is_given = !file.keeps_graphs && file.given.contains_key(&graph.nodes[node].name);
+        let is_given = file.given.contains_key(&graph.nodes[node].name);
         if !is_fed(Edge::Output(output)) && !is_given {
             fed.push((graph.nodes[node].name.clone(), output));
         }

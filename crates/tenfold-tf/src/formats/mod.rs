@@ -35,7 +35,7 @@ use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Tensor, Type};
 
 pub use diff::{DiffOptions, diff};
-pub use export::{export_graph_def, export_saved_model};
+pub use export::{AssetFile, Startup, export_graph_def, export_saved_model};
 pub use folder::Folder;
 pub use graph_def::{import_graph_def, is_graph_def};
 pub use lone_node::read_node;

@@ -95,8 +95,8 @@ impl Results<'_> {
 impl Importer<'_> {
     pub fn node<'a>(&mut self, scope: &Scope<'_, 'a>, index: usize) -> Result<Results<'a>> {
         let node = &scope.graph.nodes[index];
-        let is_loaded = scope.graph.function.is_empty() && !self.file.keeps_graphs;
-        if let Some(value) = self.file.given.get(&node.name).filter(|_| is_loaded) {
+        let is_main = scope.graph.function.is_empty();
+        if let Some(value) = self.file.given.get(&node.name).filter(|_| is_main) {
             let constant =
                 NewOp::new::<ops::Const>(&[]).attribute("value", Elements::from(value.clone()));
             return Ok(Results::Typed(constant.def, self.b.build(constant)?));
@@ -118,7 +118,7 @@ impl Importer<'_> {
                     NewOp::new::<ops::Const>(&[]).attribute("value", self.variable(node)?);
                 Ok(Results::Typed(constant.def, self.b.build(constant)?))
             }
-            (_, Some(def)) if is_typed && makes_table(node) && !self.file.keeps_graphs => {
+            (_, Some(def)) if is_typed && makes_table(node) => {
                 self.typed(&self.named_table(node, &scope.graph.function), def, &operands)
             }
             (_, Some(def)) if is_typed => self.typed(node, def, &operands),

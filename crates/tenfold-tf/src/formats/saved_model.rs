@@ -26,6 +26,9 @@ pub struct SavedModel {
     pub(super) file: GraphFile,
     pub(super) signatures: BTreeMap<String, SignatureDef>,
     pub(super) variables: Variables,
+    pub(super) folder: Folder,
+    /// The names of the files in `assets`.
+    pub(super) assets: Vec<String>,
 }
 
 impl SavedModel {
@@ -77,7 +80,14 @@ impl SavedModel {
             .at(&location)?;
         }
         file.release();
-        Ok(SavedModel { file, signatures, variables: restored.variables })
+        let assets = assets.into_iter().map(|asset| asset.name).collect();
+        Ok(SavedModel {
+            file,
+            folder: folder.clone(),
+            assets,
+            signatures,
+            variables: restored.variables,
+        })
     }
 
     pub fn location(&self) -> Location {

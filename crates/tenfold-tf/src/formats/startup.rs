@@ -15,7 +15,7 @@ use super::{Folder, Imported, attribute};
 use crate::host::ASSETS;
 
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
-const INIT_COLLECTIONS: [&str; 2] = ["saved_model_main_op", "legacy_init_op"];
+pub const INIT_COLLECTIONS: [&str; 2] = ["saved_model_main_op", "legacy_init_op"];
 
 /// The nodes that a MetaGraph wants run when it is loaded.
 pub fn declared_initializers(meta: &MetaGraph) -> Vec<String> {

@@ -1,11 +1,15 @@
 //! A TensorFlow model of any format, for the tools that convert and compare it and do not run it.
 
+use std::collections::BTreeSet;
+use std::path::{Component, Path};
+
 use tenfold_ir::{Context, Result, ensure};
 
 use super::graph_file::GraphFile;
 use super::restore::Variables;
-use super::{Imported, SavedGraph, SavedModel};
+use super::{AssetFile, Imported, SavedGraph, SavedModel, Startup};
 use crate::executor::passes::infer_graph_shapes;
+use crate::host::ASSETS;
 
 pub enum StoredModel {
     Graph(SavedGraph),
@@ -24,9 +28,9 @@ pub struct Selection<'a> {
 impl StoredModel {
     /// Imports each chosen signature, with every function as a `tf_executor.graph`. Ops that
     /// Tenfold lacks keep their types, and variables need no values.
-    pub fn import(mut self, selection: &Selection) -> Result<Vec<(String, Imported)>> {
+    pub fn import(&mut self, selection: &Selection) -> Result<Vec<(String, Imported)>> {
         let Selection { signature, feeds, fetches } = *selection;
-        let mut signatures = match &mut self {
+        let mut signatures = match self {
             StoredModel::Graph(graph) => {
                 graph.file.keeps_graphs = true;
                 vec![("serving_default".into(), graph.import(feeds, fetches)?)]
@@ -56,6 +60,37 @@ impl StoredModel {
             infer_graph_shapes(module);
         }
         Ok(signatures)
+    }
+
+    /// What these signatures, which [`StoredModel::import`] gave, need before their first call.
+    pub fn startup(&self, signatures: &[(String, Imported)]) -> Result<Startup> {
+        let has_table = |Imported { module, .. }: &Imported| {
+            module.walk(module.root()).into_iter().any(|op| module.name(op).contains("HashTable"))
+        };
+        let has_tables = signatures.iter().any(|(_, signature)| has_table(signature));
+        let (mut initializer, mut assets) = (None, Vec::new());
+        match self {
+            StoredModel::Graph(graph) if has_tables => {
+                let outputs = signatures.iter().flat_map(|(_, signature)| &signature.outputs);
+                let names: Vec<String> = outputs.map(|port| port.name.clone()).collect();
+                initializer = Some(graph.import_initializer(&names)?);
+            }
+            StoredModel::SavedModel(model) if has_tables || !model.assets.is_empty() => {
+                initializer = Some(model.import_initializer()?);
+                for name in BTreeSet::from_iter(&model.assets) {
+                    let is_inside = Path::new(name)
+                        .components()
+                        .all(|part| matches!(part, Component::Normal(_)));
+                    ensure!(is_inside, "the asset '{name}' is outside the model's folder");
+                    let file = format!("{ASSETS}/{name}");
+                    let (path, contents) =
+                        (model.folder.name_of(&file), model.folder.read(&file, "an asset")?);
+                    assets.push(AssetFile { name: name.clone(), path, contents });
+                }
+            }
+            _ => {}
+        }
+        Ok(Startup { initializer, assets })
     }
 
     pub(super) fn parts(&self) -> (&GraphFile, &Variables) {

@@ -175,6 +175,33 @@ fn a_list_can_grow_for_any_number_of_steps() {
 }
 
 #[test]
+fn a_list_that_a_loop_fills_can_be_stacked_and_become_a_list_again() {
+    let text = r#"
+    func.func @main(%x: $V, %n: $I) -> $U {
+      %any = "tf.Const"() {value = dense<-1> : $I} : () -> $I
+      %l = "tf.TensorListFromTensor"(%x, %any) : ($V, $I) -> tensor<!tf_type.variant>
+      %r:2 = "tf.While"(%n, %l) {cond = @more, body = @clear, is_stateless = true}
+          : ($I, tensor<!tf_type.variant>) -> ($I, tensor<!tf_type.variant>)
+      %s = "tf.TensorListStack"(%r#1, %any) : (tensor<!tf_type.variant>, $I) -> $U
+      %m = "tf.TensorListFromTensor"(%s, %any) : ($U, $I) -> tensor<!tf_type.variant>
+      %y = "tf.TensorListStack"(%m, %any) : (tensor<!tf_type.variant>, $I) -> $U
+      return %y : $U
+    }
+    func.func private @more(%n: $I, %l: tensor<!tf_type.variant>) -> $I {
+      return %n : $I
+    }
+    func.func private @clear(%n: $I, %l: tensor<!tf_type.variant>) -> ($I, tensor<!tf_type.variant>) {
+      %one = "tf.Const"() {value = dense<1> : $I} : () -> $I
+      %zero = "tf.Const"() {value = dense<0.0> : $F} : () -> $F
+      %i = "tf.Sub"(%n, %one) : ($I, $I) -> $I
+      %m = "tf.TensorListSetItem"(%l, %i, %zero) : (tensor<!tf_type.variant>, $I, $F) -> tensor<!tf_type.variant>
+      return %i, %m : $I, tensor<!tf_type.variant>
+    }"#;
+    let model = load(text, Backend::Cpu);
+    assert_eq!(call(&model, "main", floats(&[2], &[2., 3.]), 1).unwrap(), [0., 3.]);
+}
+
+#[test]
 fn an_array_is_written_once_and_a_stack_has_a_bound() {
     let text = r#"
     func.func @array(%x: $V, %n: $I) -> $U {

@@ -53,6 +53,19 @@ impl Writer {
 
     /// Adds a signature whose nodes' names begin with `prefix`, and gives its inputs and outputs.
     pub fn signature(&mut self, prefix: &str, signature: Imported) -> Result<[Tensors; 2]> {
+        Ok(self.add(prefix, signature)?.0)
+    }
+
+    /// Adds a function that has only effects, and gives the node that runs it, and its inputs.
+    pub fn initializer(&mut self, initializer: Imported) -> Result<(String, Tensors)> {
+        let ([inputs, _], awaited) = self.add("initializer/", initializer)?;
+        let name = self.names.fresh("initializer/all");
+        self.nodes.push(NodeDef::new(&name, "NoOp", awaited.iter().map(|node| format!("^{node}"))));
+        Ok((name, inputs))
+    }
+
+    /// Also gives the nodes that must run.
+    fn add(&mut self, prefix: &str, signature: Imported) -> Result<([Tensors; 2], Vec<String>)> {
         let Imported { mut module, function, inputs, outputs, .. } = signature;
         to_executor(&mut module);
         break_up_islands(&mut module);
@@ -85,7 +98,7 @@ impl Writer {
             self.nodes.push(NodeDef::new(name, "Identity", inputs).with("T", element_kind(&ty)?));
             port.ty = ty;
         }
-        Ok([inputs, outputs])
+        Ok(([inputs, outputs], awaited))
     }
 
     fn input(&mut self, port: &Port, name: &str) -> Result<()> {

@@ -8,6 +8,7 @@ mod bundle;
 mod graph;
 mod names;
 mod saved_model;
+mod startup;
 
 use prost::Message;
 use tenfold_ir::{Result, ensure};
@@ -16,16 +17,18 @@ use super::Imported;
 use super::proto::{AttrKind, NodeDef};
 use graph::Writer;
 pub use saved_model::export_saved_model;
+pub use startup::{AssetFile, Startup};
 
 /// What TensorFlow can read of one protocol buffer.
 const MOST_BYTES: usize = i32::MAX as usize;
 
 /// The binary GraphDef of a signature. Its inputs are placeholders and its outputs identities,
-/// with the signature's names. If it has variables, the node `init` gives them their values.
-pub fn export_graph_def(signature: Imported) -> Result<Vec<u8>> {
+/// with the signature's names. If it has variables or tables, the node `init` fills them.
+pub fn export_graph_def(signature: Imported, initializer: Option<Imported>) -> Result<Vec<u8>> {
     let mut writer = Writer::default();
     writer.signature("", signature)?;
-    let mut assignments = Vec::new();
+    let filled = initializer.map(|initializer| writer.initializer(initializer)).transpose()?;
+    let mut assignments = Vec::from_iter(filled.map(|(node, _)| format!("^{node}")));
     for (variable, value) in std::mem::take(&mut writer.variables) {
         let dtype = attributes::element_kind(value.ty())?;
         let constant =

@@ -6,20 +6,25 @@ use tenfold_ir::{DType, Elements, Result, Shape, Tensor, Type};
 
 use super::attributes::{element_kind, element_number, shape_proto, tensor_proto};
 use super::graph::{Tensors, Writer};
+use super::startup::{Startup, read_paths, store_paths};
 use super::{bundle, encode};
 use crate::formats::proto::{
-    AttrKind, AttrList, MetaGraph, MetaInfo, NodeDef, SavedModelProto, Saver, SignatureDef,
-    TensorInfo,
+    Asset, AttrKind, AttrList, Collection, MetaGraph, MetaInfo, NodeDef, NodeNames,
+    SavedModelProto, Saver, SignatureDef, TensorInfo,
 };
+use crate::formats::startup::INIT_COLLECTIONS;
 use crate::formats::{Imported, SAVED_MODEL_FILE};
+use crate::host::ASSETS;
 
 /// The files of a SavedModel with these signatures, by their paths in its folder.
 pub fn export_saved_model(
     signatures: Vec<(String, Imported)>,
-) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    startup: Startup,
+) -> Result<Vec<(String, Vec<u8>)>> {
     let (mut writer, mut defs) = (Writer::default(), BTreeMap::new());
     let is_alone = signatures.len() == 1;
-    for (name, signature) in signatures {
+    for (name, mut signature) in signatures {
+        read_paths(&mut signature.module, &startup.assets);
         let prefix = if is_alone { String::new() } else { format!("{name}/") };
         let [inputs, outputs] = writer.signature(&prefix, signature)?;
         let defaults =
@@ -33,18 +38,38 @@ pub fn export_saved_model(
             SignatureDef { inputs: infos(inputs)?, outputs: infos(outputs)?, method, defaults },
         );
     }
-    let (variables, mut files, mut saver) =
-        (std::mem::take(&mut writer.variables), Vec::new(), None);
+    let (mut files, mut assets, mut collections) = (Vec::new(), Vec::new(), BTreeMap::new());
+    if let Some(mut initializer) = startup.initializer {
+        read_paths(&mut initializer.module, &startup.assets);
+        store_paths(&mut initializer, &startup.assets)?;
+        let (node, paths) = writer.initializer(initializer)?;
+        let nodes = Some(NodeNames { names: vec![node] });
+        collections.insert(INIT_COLLECTIONS[0].into(), Collection { nodes, messages: None });
+        for (asset, (_, node)) in startup.assets.into_iter().zip(paths) {
+            files.push((format!("{ASSETS}/{}", asset.name), asset.contents.to_vec()));
+            let info = TensorInfo { tensor: format!("{node}:0"), ..TensorInfo::default() };
+            assets.push(Asset { info, name: asset.name });
+        }
+    }
+    let (variables, mut saver) = (std::mem::take(&mut writer.variables), None);
     if !variables.is_empty() {
         let (index, shard) = bundle::write(&variables)?;
-        files.push(("variables/variables.index", index));
-        files.push(("variables/variables.data-00000-of-00001", shard));
+        files.push(("variables/variables.index".into(), index));
+        files.push(("variables/variables.data-00000-of-00001".into(), shard));
         saver = Some(add_saver(&mut writer, &variables)?);
     }
     let (info, graph) = (MetaInfo { tags: vec!["serve".into()] }, encode(&writer.finish())?.into());
-    let meta = MetaGraph { info, graph, saver, signatures: defs, ..MetaGraph::default() };
+    let meta = MetaGraph {
+        info,
+        graph,
+        saver,
+        collections,
+        signatures: defs,
+        assets,
+        ..MetaGraph::default()
+    };
     files.push((
-        SAVED_MODEL_FILE,
+        SAVED_MODEL_FILE.into(),
         encode(&SavedModelProto { schema_version: 1, meta_graphs: vec![meta] })?,
     ));
     Ok(files)

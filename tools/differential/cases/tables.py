@@ -15,7 +15,7 @@ _KEYS: dict[Any, list[Any]] = {
     "int64": [0, 1, 4, 8, -3, 2**40],
     "int32": [0, 1, 4, 8, -3, 2**30],
 }
-_TYPES = [(object, "int64"), ("int64", object), ("int64", "float32"), ("int32", "int32")]
+_TYPES: list[Any] = [(object, "int64"), ("int64", object), ("int64", "float32"), ("int32", "int32")]
 
 
 def _keys(d: Draw, shape: list[int], dtype: Any) -> Edge:
@@ -31,6 +31,7 @@ def _attributes(d: Draw, keys: Edge, values: Edge) -> dict[str, Any]:
 
 @cases("HashTableV2 AnonymousHashTable")
 def fixed(d: Draw) -> list[Edge]:
+    key: Any
     key, value = d.pick(*_TYPES, (object, object), (object, "bool"), ("int64", "float64"))
     distinct = np.array(d.random.sample(_KEYS[key], d.between(1, 5)), key)
     keys = _keys(d, [4], key) if d.rarely() else d.operand(distinct)

@@ -30,6 +30,8 @@ impl HostRules for RegexSplitWithOffsets {
         )?;
         let mut tokens = Tokens::default();
         for text in self.input.strings()? {
+            // TensorFlow Text takes it for a C string.
+            let text = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
             let mut done = 0;
             while let Some(found) = delimiters.find(&text[done..]).filter(|_| done < text.len()) {
                 ensure!(found.end > 0, "has a delimiter that matches nothing, in {}", shown(text));

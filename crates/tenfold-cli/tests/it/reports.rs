@@ -28,7 +28,7 @@ fn inspect_shows_signatures_parameters_and_flops() {
 #[test]
 fn inspect_lists_every_unsupported_op_with_a_node() {
     let printed = stdout(&mut tenfold(&["inspect", &format!("{FIXTURES}/signatures")]));
-    for part in ["2  tf.DecodeJpeg at", "node EncodePng", "every op is supported"] {
+    for part in ["2  tf.HistogramSummary at", "node MergeSummary", "every op is supported"] {
         assert!(printed.contains(part), "no {part:?} in:\n{printed}");
     }
 }

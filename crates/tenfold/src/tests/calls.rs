@@ -9,7 +9,7 @@ fn signatures() -> Model {
 fn a_signature_describes_itself() {
     let model = signatures();
     let names = Vec::from_iter(model.signatures().iter().map(|signature| signature.name()));
-    assert_eq!(names, ["checked", "count", "decode", "serving_default"]);
+    assert_eq!(names, ["checked", "count", "log", "serving_default"]);
     let x = model.default_signature().unwrap().input("x").unwrap();
     assert_eq!((x.dtype(), x.shape()), (Some(DType::F32), Some(vec![None, Some(2)])));
     assert!(model.signatures().iter().all(|signature| signature.warnings().is_empty()));
@@ -75,13 +75,13 @@ fn wrong_inputs_say_what_was_found_and_expected_and_where() {
 #[test]
 fn unsupported_ops_are_listed_together_and_block_only_their_signature() {
     let model = signatures();
-    let decode = model.signature("decode").unwrap();
-    let unsupported = decode.inspect([]).unwrap().unsupported;
+    let log = model.signature("log").unwrap();
+    let unsupported = log.inspect([]).unwrap().unsupported;
     let counts = Vec::from_iter(unsupported.iter().map(|op| (op.name.as_str(), op.count)));
-    assert_eq!(counts, [("tf.DecodeJpeg", 2), ("tf.EncodePng", 1)]);
-    let error = decode.prepare().unwrap_err();
+    assert_eq!(counts, [("tf.HistogramSummary", 2), ("tf.MergeSummary", 1)]);
+    let error = log.prepare().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
-    assert_says(error, &["tf.DecodeJpeg, tf.EncodePng", "node EncodePng"]);
+    assert_says(error, &["tf.HistogramSummary, tf.MergeSummary", "node MergeSummary"]);
     model.default_signature().unwrap().prepare().unwrap();
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tenfold::internal;
 use tenfold_ir::text::{self, PrintOptions};
@@ -46,6 +46,10 @@ pub struct GraphFlags {
     /// An output or a graph's tensor to keep, in place of all outputs
     #[arg(long, value_name = "TENSOR")]
     pub fetch: Vec<String>,
+
+    /// A file of tfr functions that define missing or custom ops in terms of others
+    #[arg(long, value_name = "FILE")]
+    pub op_library: Vec<PathBuf>,
 }
 
 impl GraphFlags {
@@ -91,6 +95,7 @@ impl GraphFlags {
         let Some(mut model) = internal::open_stored(path, self.tags.as_deref())? else {
             return Ok((self.functions(path)?, Startup::default()));
         };
+        let model = model.with_library(internal::read_library(&self.op_library)?);
         let selection = Selection {
             signature: self.signature.as_deref(),
             feeds: &self.feed,
@@ -133,6 +138,8 @@ impl GraphFlags {
                 "--feed and --fetch are for TensorFlow's formats only".into(),
             ));
         }
+        internal::read_library(&self.op_library)?.expand(&mut module)?;
+        tenfold_tf::cluster::dissolve(&mut module)?;
         saved_model::bind_inputs(&mut module)?;
         let is_chosen = |function: &func::Function| match &self.signature {
             Some(name) => {

@@ -27,6 +27,10 @@ pub struct ModelFlags {
     /// Let the model read and write any file, and not only read its own assets
     #[arg(long)]
     allow_files: bool,
+
+    /// A file of tfr functions that define missing or custom ops in terms of others
+    #[arg(long, value_name = "FILE")]
+    op_library: Vec<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -63,6 +67,7 @@ impl ModelFlags {
     /// Loads the model. Of a GraphDef or a .tflite file, any tensor that `inputs` names becomes an input.
     pub fn load(&self, options: Options, inputs: &[&str]) -> Result<Model> {
         let mut options = options.fetches(&self.fetch).allow_files(self.allow_files);
+        options = self.op_library.iter().fold(options, Options::op_library);
         if let Some(tags) = &self.tags {
             options = options.tags(tags);
         }

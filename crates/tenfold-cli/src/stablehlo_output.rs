@@ -51,6 +51,7 @@ impl StableHloFlags {
 
     pub fn lower(&self, path: &Path, graph: &GraphFlags) -> Result<Module> {
         let mut options = Options::new().threads(1).feeds(&graph.feed).fetches(&graph.fetch);
+        options = graph.op_library.iter().fold(options, Options::op_library);
         if let Some(tags) = &graph.tags {
             options = options.tags(tags);
         }

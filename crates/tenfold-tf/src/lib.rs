@@ -1,6 +1,8 @@
 //! The tf dialect, TensorFlow's file formats and their passes.
 
 pub mod cluster;
+pub mod composition;
+pub mod device;
 pub mod executor;
 pub mod formats;
 pub mod host;

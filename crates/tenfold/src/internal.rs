@@ -6,6 +6,7 @@ use tenfold_hlo::interpreter::Interpreter;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Module, Name, Registry};
 use tenfold_tensor::Buffer;
+use tenfold_tf::composition::Library;
 use tenfold_tf::runtime::Backend;
 pub use tenfold_tf::runtime::StepTime;
 
@@ -20,6 +21,9 @@ pub fn registry() -> &'static Registry {
             &tenfold_tf::DIALECT,
             &tenfold_tf::executor::DIALECT,
             &tenfold_tf::saved_model::DIALECT,
+            &tenfold_tf::device::DIALECT,
+            &tenfold_tf::composition::DIALECT,
+            &tenfold_tf::composition::scf::DIALECT,
             &tenfold_lite::DIALECT,
         ];
         Registry::new(tenfold_hlo::DIALECTS.iter().copied().chain(tf))
@@ -35,6 +39,25 @@ pub fn read_mlir(path: &std::path::Path) -> tenfold_ir::Result<tenfold_ir::Modul
 /// As [`read_mlir`], for the bytes of a file that errors call `name`.
 pub fn read_mlir_bytes(name: Name, bytes: Buffer) -> tenfold_ir::Result<Module> {
     crate::formats::read_mlir(crate::formats::Source::File { name, bytes })
+}
+
+/// The ops that these files of `tfr` functions define.
+pub fn read_library(paths: &[std::path::PathBuf]) -> tenfold_ir::Result<Library> {
+    let mut library = Library::default();
+    for path in paths {
+        let (mut own, name) = (Library::default(), Name::from(path.to_string_lossy()));
+        let at = |error: tenfold_ir::Error| error.at(&tenfold_ir::Location::file(name.clone()));
+        let bytes = std::fs::read(path)
+            .map_err(|cause| at(tenfold_ir::error!("cannot read the op library: {cause}")))?;
+        let source = tenfold_ir::text::Source::from_bytes(name.clone(), &bytes)?;
+        let module = tenfold_ir::text::parse(&source, registry())?;
+        own.add(&module)?;
+        if own.is_empty() {
+            return Err(at(tenfold_ir::error!("expected an op library, but found no tfr.func")));
+        }
+        library.add(&module)?;
+    }
+    Ok(library)
 }
 
 /// The model at `path` as it is stored, or `None` if it is in none of TensorFlow's formats.

@@ -46,7 +46,7 @@ pub use formats::Format;
 pub use model::Model;
 pub use options::{Backend, Options};
 pub use outputs::Outputs;
-pub use report::{Report, UnsupportedOp};
+pub use report::{LeftOutOp, Report, UnsupportedOp};
 pub use signature::Signature;
 pub use spec::TensorSpec;
 pub use tenfold_tensor::{Complex32, Complex64, bf16, f16};

@@ -1,9 +1,10 @@
 //! The choices that are made when a model is loaded.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tenfold_tensor::Buffer;
+use tenfold_tf::composition::Library;
 use tenfold_tf::formats::Folder;
 
 use crate::formats::Source;
@@ -35,6 +36,7 @@ pub struct Options {
     pub(crate) feeds: Vec<String>,
     pub(crate) fetches: Vec<String>,
     pub(crate) allows_files: bool,
+    op_libraries: Vec<PathBuf>,
 }
 
 impl Options {
@@ -75,6 +77,17 @@ impl Options {
     /// reads only its own assets, and one with other file ops is refused.
     pub fn allow_files(self, allows_files: bool) -> Options {
         Options { allows_files, ..self }
+    }
+
+    /// Adds a file of `tfr` functions, which define ops that Tenfold lacks in terms of others. It
+    /// is read when a model is loaded.
+    pub fn op_library(mut self, path: impl Into<PathBuf>) -> Options {
+        self.op_libraries.push(path.into());
+        self
+    }
+
+    pub(crate) fn library(&self) -> tenfold_ir::Result<Library> {
+        crate::internal::read_library(&self.op_libraries)
     }
 
     /// Loads a model's file or folder; see [`Model::load`].

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Elements, Module, Op, OpKind, Result, SymbolTable, Type, error};
+use tenfold_tf::cluster::{Explanation, Frame, LeftOut};
 use tenfold_tf::ops::catalog::ExcludedFamily;
 
 use crate::formats::Program;
@@ -24,6 +25,25 @@ pub struct Report {
     pub flops: Option<u64>,
     /// The ops that Tenfold cannot run, sorted by name.
     pub unsupported: Vec<UnsupportedOp>,
+    /// The number of ops in each cluster, which is compiled as a whole. There are none if an op is
+    /// not supported.
+    pub clusters: Vec<usize>,
+    /// The ops that are in no cluster.
+    pub left_out: Vec<LeftOutOp>,
+}
+
+/// An op that runs between clusters, or cannot run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LeftOutOp {
+    /// The name with its dialect, such as `tf.StringSplitV2`.
+    pub name: String,
+    /// A file with a function and node, or with a line and column.
+    pub location: String,
+    /// Why it is not compiled, such as `it takes or gives strings`.
+    pub reason: String,
+    /// The calls, branches and loops that lead to it in the file, the innermost first.
+    pub call_stack: Vec<String>,
 }
 
 /// An op that Tenfold cannot run.
@@ -40,11 +60,30 @@ pub struct UnsupportedOp {
 
 pub(crate) fn of(program: &Program, input_types: Option<&[Type]>) -> Report {
     let runnable = input_types.filter(|_| program.unsupported.is_empty());
+    let (clusters, left_out) = explain(program);
     Report {
+        clusters,
+        left_out,
         flops: runnable.and_then(|types| program.flops(types)),
         unsupported: program.unsupported.clone(),
         ..program.census.clone()
     }
+}
+
+fn explain(program: &Program) -> (Vec<usize>, Vec<LeftOutOp>) {
+    let Program { module, function, .. } = program;
+    let names: FxHashSet<&str> = program.unsupported.iter().map(|op| op.name.as_str()).collect();
+    let is_listed = |&op: &Op| names.contains(tenfold_hlo::describe_op(module, op).as_str());
+    let unsupported = reachable_ops(module, *function).into_iter().filter(is_listed).collect();
+    let found = Explanation::of(module, *function, &unsupported, &program.call_stacks);
+    let frame = |Frame { function, op, location }| format!("@{function}, from {op} at {location}");
+    let describe = |LeftOut { op, obstacle, call_stack }| LeftOutOp {
+        name: tenfold_hlo::describe_op(module, op),
+        location: module.location(op).to_string(),
+        reason: obstacle.to_string(),
+        call_stack: call_stack.into_iter().map(frame).collect(),
+    };
+    (found.clusters, found.left_out.into_iter().map(describe).collect())
 }
 
 /// The ops of `function` and of the functions that it reaches.
@@ -132,6 +171,7 @@ pub(crate) fn expect_supported(ops: &[UnsupportedOp]) -> Result<()> {
             error = error.note(format!("  {reason}"));
         }
     }
+    error = error.help("an op library can define an op in terms of others: see --op-library");
     let mut explained = Vec::new();
     for name in &names {
         if let Some(family) =

@@ -18,6 +18,10 @@ pub struct Inspect {
     #[command(flatten)]
     shapes: ShapeFlags,
 
+    /// List the clusters that are compiled, and why each other op is left out
+    #[arg(long)]
+    explain: bool,
+
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -29,6 +33,7 @@ struct Finding<'m> {
     /// The input shapes that the FLOPs are for.
     shapes: Vec<(&'m str, Vec<usize>)>,
     report: Report,
+    explains: bool,
 }
 
 impl Inspect {
@@ -80,7 +85,7 @@ impl Inspect {
         if !self.json {
             signature.warnings().iter().for_each(|warning| tell("warning", warning));
         }
-        Ok(Finding { signature, shapes, report })
+        Ok(Finding { signature, shapes, report, explains: self.explain })
     }
 }
 
@@ -94,7 +99,7 @@ impl Finding<'_> {
         let unsupported = unsupported
             .iter()
             .map(|op| json!({ "op": op.name, "count": op.count, "location": op.location }));
-        json!({
+        let mut all = json!({
             "inputs": specs(self.signature.inputs()),
             "outputs": specs(self.signature.outputs()),
             "parameters": parameters,
@@ -104,11 +109,19 @@ impl Finding<'_> {
             "ops": ops,
             "unsupported": Vec::from_iter(unsupported),
             "warnings": self.signature.warnings(),
-        })
+        });
+        if self.explains {
+            let left_out = self.report.left_out.iter().map(|op| {
+                json!({ "op": op.name, "location": op.location, "reason": op.reason, "call_stack": op.call_stack })
+            });
+            all["clusters"] = json!(self.report.clusters);
+            all["left_out"] = left_out.collect();
+        }
+        all
     }
 
     fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        let Finding { signature, shapes, report } = self;
+        let Finding { signature, shapes, report, .. } = self;
         writeln!(out, "\nsignature {}", signature.name())?;
         let ports = [("input", signature.inputs()), ("output", signature.outputs())];
         let width = ports
@@ -150,10 +163,25 @@ impl Finding<'_> {
             0 => writeln!(out, "  every op is supported")?,
             _ => writeln!(out, "  unsupported")?,
         }
-        report
-            .unsupported
-            .iter()
-            .try_for_each(|op| writeln!(out, "  {:>10}  {} at {}", op.count, op.name, op.location))
+        report.unsupported.iter().try_for_each(|op| {
+            writeln!(out, "  {:>10}  {} at {}", op.count, op.name, op.location)
+        })?;
+        if self.explains { self.print_clusters(out) } else { Ok(()) }
+    }
+
+    fn print_clusters(&self, out: &mut impl Write) -> io::Result<()> {
+        let Report { clusters, left_out, .. } = &self.report;
+        let sizes = Vec::from_iter(clusters.iter().map(|&size| grouped(size as u64))).join(", ");
+        match clusters.len() {
+            0 => writeln!(out, "  {:<12}none", "clusters")?,
+            count => writeln!(out, "  {:<12}{count}, of {sizes} ops", "clusters")?,
+        }
+        writeln!(out, "  {:<12}{}", "left out", grouped(left_out.len() as u64))?;
+        for op in left_out {
+            writeln!(out, "    {} at {}\n      {}", op.name, op.location, op.reason)?;
+            op.call_stack.iter().try_for_each(|frame| writeln!(out, "      in {frame}"))?;
+        }
+        Ok(())
     }
 }
 

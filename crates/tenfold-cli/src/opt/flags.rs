@@ -27,6 +27,10 @@ pub struct Flags {
     #[arg(short, long, value_name = "PIPELINE")]
     pub pass_pipeline: Vec<String>,
 
+    /// A file of tfr functions that define missing or custom ops in terms of others
+    #[arg(long, value_name = "FILE")]
+    pub op_library: Vec<PathBuf>,
+
     /// List the passes
     #[arg(long)]
     pub list_passes: bool,

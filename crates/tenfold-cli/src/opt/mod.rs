@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use tenfold_hlo::bytecode::{self, Version};
 use tenfold_ir::passes::Pipeline;
 use tenfold_ir::text::{self, PrintOptions, Source};
-use tenfold_ir::{Error, Module, Registry, Result};
+use tenfold_ir::{Error, Module, Op, Registry, Result};
+use tenfold_tf::composition::Library;
 
 pub use flags::Flags;
 
@@ -19,6 +20,7 @@ pub struct Driver<'a> {
     flags: &'a Flags,
     registry: &'a Registry,
     pipeline: Pipeline,
+    library: Library,
     /// Where the modules after each pass and the timings go.
     log: &'a mut dyn Write,
     timings: Vec<(&'static str, Duration)>,
@@ -43,7 +45,8 @@ impl<'a> Driver<'a> {
         for text in &flags.pass_pipeline {
             pipeline::append(&mut pipeline, text, registry)?;
         }
-        Ok(Driver { flags, registry, pipeline, log, timings: Vec::new() })
+        let library = tenfold::internal::read_library(&flags.op_library)?;
+        Ok(Driver { flags, registry, pipeline, library, log, timings: Vec::new() })
     }
 
     /// Transforms a text, or each of its parts.
@@ -86,7 +89,9 @@ impl<'a> Driver<'a> {
         let start = Instant::now();
         let mut module = read()?;
         self.spend("read and verify", start.elapsed());
+        let lent = self.apply_library(&mut module)?;
         self.run_passes(&mut module)?;
+        lent.into_iter().for_each(|op| module.erase(op));
         let start = Instant::now();
         let written = match self.flags.emit_bytecode {
             true => {
@@ -105,6 +110,17 @@ impl<'a> Driver<'a> {
             std::mem::forget(module);
         }
         Ok(())
+    }
+
+    /// Writes the library's ops out, unless passes are named for that. Then it gives the functions
+    /// that the module has been lent.
+    fn apply_library(&self, module: &mut Module) -> Result<Vec<Op>> {
+        if self.flags.pass_pipeline.iter().any(|passes| passes.contains("tfr-")) {
+            return Ok(self.library.lend_to(module));
+        } else if !self.library.is_empty() {
+            self.library.expand(module)?;
+        }
+        Ok(Vec::new())
     }
 
     fn run_passes(&mut self, module: &mut Module) -> Result<()> {

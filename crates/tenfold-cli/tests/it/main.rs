@@ -1,6 +1,7 @@
 //! Runs the `tenfold` program as a user does.
 
 mod check;
+mod clusters;
 mod graphs;
 mod input_files;
 mod mutations;
@@ -13,5 +14,5 @@ mod run;
 mod stablehlo_export;
 mod stablehlo_files;
 mod stablehlo_programs;
-mod text;
 mod supported_ops;
+mod text;

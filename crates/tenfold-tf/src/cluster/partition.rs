@@ -128,7 +128,7 @@ fn postpone_compiled(nodes: &mut [Node]) {
 }
 
 /// A call, branch or loop has only the effects of what it runs.
-fn has_own_effect(module: &Module, op: Op) -> bool {
+pub(super) fn has_own_effect(module: &Module, op: Op) -> bool {
     let is_flow = || !module.regions(op).is_empty() || !module.referenced_symbols(op).is_empty();
     module.kind(op) == OpKind::Effectful && (runs_on_host(module, op) || !is_flow())
 }

@@ -28,13 +28,14 @@ impl Reach {
         Reach(reached)
     }
 
+    /// Whether `op` itself refers to one of the functions.
+    pub fn is_named_by(&self, module: &Module, op: Op) -> bool {
+        !self.0.is_empty() && module.referenced_symbols(op).iter().any(|name| self.0.contains(name))
+    }
+
     /// Whether `op` is wanted, or holds or refers to something that is.
     pub fn covers(&self, module: &Module, op: Op, is_wanted: impl Fn(Op) -> bool) -> bool {
-        let leads_there = |op| {
-            is_wanted(op)
-                || (!self.0.is_empty()
-                    && module.referenced_symbols(op).iter().any(|name| self.0.contains(name)))
-        };
+        let leads_there = |op| is_wanted(op) || self.is_named_by(module, op);
         match module.regions(op).is_empty() {
             true => leads_there(op),
             false => module.walk(op).into_iter().any(leads_there),

@@ -56,7 +56,7 @@ pub struct Deadness {
     /// What each output of an identity or a switch is a copy of.
     originals: FxHashMap<Value, Value>,
     /// The nodes, each after its inputs, with the entries of a frame in one step.
-    pub(super) steps: Vec<Step>,
+    pub(crate) steps: Vec<Step>,
 }
 
 impl Deadness {
@@ -83,6 +83,12 @@ impl Deadness {
     pub fn of_value(&self, module: &Module, value: Value) -> Condition {
         let of_node = || module.defining_op(value).map(|node| self.condition(node));
         self.switched.get(&value).copied().or_else(of_node).unwrap_or(Condition::ALWAYS)
+    }
+
+    /// The innermost frame that `condition` lies in, if its nesting is regular.
+    pub fn frame(&self, condition: Condition) -> Condition {
+        let is_branch = |&inner: &Condition| matches!(self.kind(inner), Kind::Branch { .. });
+        self.ancestors(condition).find(|inner| !is_branch(inner)).unwrap_or(Condition::ALWAYS)
     }
 
     pub(super) fn set(&mut self, node: Op, condition: Condition) {

@@ -11,7 +11,7 @@ use tenfold_ir::{Module, Op};
 use super::nodes::{body, contents, inputs, producer_in};
 
 /// Nodes that are to be handled as one.
-pub(super) type Step = SmallVec<[Op; 1]>;
+pub(crate) type Step = SmallVec<[Op; 1]>;
 
 #[derive(Default)]
 struct Group {

@@ -169,6 +169,7 @@ impl Importer<'_> {
             (None, name)
                 if self.file.keeps_graphs
                     && node::definition(name).is_none()
+                    && !self.file.library.defines(name)
                     && signatures::find(name).is_some() =>
             {
                 self.by_signature(node, &operands)?
@@ -324,7 +325,7 @@ impl Importer<'_> {
             let elements = signature
                 .elements(typing, &attributes)
                 .map_err(|error| error.about(format_args!("tf.{}", node.op)))?;
-            places.extend((0..elements.len()).map(|index| (port, index)));
+            places.extend((0..elements.len()).map(|index| (Name::new_static(port), index)));
             types.extend(elements.into_iter().map(Type::unranked));
         }
         let mut module = self.b.module_mut();

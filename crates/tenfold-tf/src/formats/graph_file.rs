@@ -7,6 +7,7 @@ use tenfold_tensor::Buffer;
 
 use super::graph::Graph;
 use super::proto::{self, FunctionDef, FunctionHeader, GraphDef, NodeDef};
+use crate::composition::Library;
 
 pub struct GraphFile {
     /// The file's name, for messages.
@@ -21,6 +22,10 @@ pub struct GraphFile {
     pub given: FxHashMap<String, Tensor>,
     /// The nodes that run, in turn, before the first call.
     pub initializers: Vec<String>,
+    /// Defines ops that the dialect lacks.
+    pub library: Library,
+    /// A MetaGraph's list of the ops that it uses, still encoded.
+    pub op_list: Bytes,
     functions: FxHashMap<String, Bytes>,
 }
 
@@ -36,7 +41,19 @@ impl GraphFile {
         }
         let producer = graph.versions.unwrap_or_default().producer;
         let (nodes, (keeps_graphs, given, initializers)) = (graph.nodes, Default::default());
-        Ok(GraphFile { name, bytes, nodes, producer, keeps_graphs, given, initializers, functions })
+        let (library, op_list) = Default::default();
+        Ok(GraphFile {
+            name,
+            bytes,
+            nodes,
+            producer,
+            keeps_graphs,
+            given,
+            initializers,
+            library,
+            op_list,
+            functions,
+        })
     }
 
     /// An element type as it is imported. A graph that is to run has no quantized types.

@@ -5,6 +5,7 @@
 
 mod attribute;
 mod checkpoint;
+mod composed;
 mod diff;
 pub mod example;
 mod executor;
@@ -22,7 +23,7 @@ mod restore;
 mod saved_graph;
 mod saved_model;
 pub(crate) mod serialized;
-mod signatures;
+pub(crate) mod signatures;
 mod startup;
 mod stored;
 mod tensor;
@@ -44,6 +45,7 @@ pub(crate) use node::is_untyped;
 pub use saved_graph::{SavedGraph, is_meta_graph};
 pub use saved_model::{SAVED_MODEL_FILE, SavedModel, is_saved_model};
 pub use stored::{Selection, StoredModel};
+pub(crate) use tensor::element_type as tensor_element;
 pub use text_format::{graph_def_to_text, is_text_graph_def};
 
 /// A named input or output.

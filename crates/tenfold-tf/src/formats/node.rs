@@ -56,7 +56,7 @@ pub enum Results<'a> {
     Typed(&'static OpDef, Values),
     Named(Vec<(String, Value)>),
     /// Each with the name of its list and its place in that.
-    Placed(Vec<((&'static str, usize), Value)>),
+    Placed(Vec<((Name, usize), Value)>),
     /// Nothing tells which outputs there are, so there is a value for each that is used.
     Untyped(FxHashMap<Output<'a>, Value>),
 }
@@ -72,7 +72,9 @@ impl Results<'_> {
             .map(|&(_, value)| value),
             Results::Placed(values) => match output.port {
                 "" => values.get(output.index),
-                port => values.iter().find(|(place, _)| *place == (port, output.index)),
+                port => {
+                    values.iter().find(|((name, index), _)| name == port && *index == output.index)
+                }
             }
             .map(|&(_, value)| value),
             Results::Untyped(values) => values.get(&output).copied(),
@@ -124,6 +126,9 @@ impl Importer<'_> {
             (_, Some(def)) if is_typed => self.typed(node, def, &operands),
             (_, Some(def)) => self.untyped(scope, index, def.into(), &operands),
             (name, None) if self.file.has_function(name) => self.direct_call(name, &operands),
+            (name, None) if is_typed && self.file.library.defines(name) => {
+                self.composed(node, &operands)
+            }
             (name, None) => {
                 self.untyped(scope, index, OpName::unknown(format!("tf.{name}")), &operands)
             }
@@ -174,7 +179,8 @@ impl Importer<'_> {
         }
         let Some(segments) = segments else { return Ok(Results::Typed(def, results)) };
         let places = def.results.iter().zip(segments);
-        let places = places.flat_map(|(port, size)| (0..size).map(|index| (port.name, index)));
+        let places =
+            places.flat_map(|(port, size)| (0..size).map(|index| (port.name.into(), index)));
         Ok(Results::Placed(places.zip(results).collect()))
     }
 

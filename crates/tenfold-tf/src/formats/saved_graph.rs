@@ -55,6 +55,7 @@ impl SavedGraph {
         let meta: MetaGraph =
             proto::decode(&whole, "a MetaGraph").at(&Location::file(name.clone()))?;
         let mut file = GraphFile::read(name.clone(), bytes, &meta.graph)?;
+        file.op_list = meta.info.op_list.clone();
         let path = Path::new(name.strip_suffix(".meta").unwrap_or(&name));
         let folder = Folder::Disk(path.parent().unwrap_or(path).into());
         let prefix = path.file_name().unwrap_or_default().to_string_lossy();

@@ -82,6 +82,7 @@ families![
     segments,
     selection,
     shapes,
+    sharding,
     slicing,
     sparse,
     special,

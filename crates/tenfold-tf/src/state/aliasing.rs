@@ -11,12 +11,13 @@ use tenfold_ir::func::Function;
 use tenfold_ir::{Context, Module, Op, Result, Symbol, SymbolTable, Value};
 
 use super::promote::{ALIASING_OUTPUT, port_attributes, set_port_attributes};
+use crate::device::ops::ClusterFunc;
 use crate::ops;
 
 pub fn mark_input_output_aliases(module: &mut Module) -> Result<()> {
     let symbols = SymbolTable::new(module, module.root());
     for op in module.walk(module.root()) {
-        let is_launch = module.name(op) == "tf_device.cluster_func";
+        let is_launch = module.is::<ClusterFunc>(op);
         let Some(Symbol(name)) = module.attributes(op).value("func").filter(|_| is_launch) else {
             continue;
         };

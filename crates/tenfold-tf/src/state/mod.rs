@@ -30,9 +30,12 @@ pub use devices::infer_resource_devices;
 pub use lifting::{lift_out_of_clusters, lift_to_entry_functions};
 pub use lists::is_list_op;
 pub use lists::{Lists, decompose_stacks, decompose_tensor_arrays, decompose_tensor_lists};
+pub(crate) use promote::{port_attributes, set_port_attributes};
 pub use promote::{promote_handles_to_arguments, promote_resources_to_arguments};
 use tenfold_ir::{Module, Op};
 pub use variables::{Bindings, Variable, keep_variables, written_variables};
+
+use crate::device::ops::Cluster;
 
 /// Lets a pass return at once from a module that has nothing for it.
 fn has_op(module: &Module, is_wanted: impl Fn(Op) -> bool) -> bool {
@@ -44,5 +47,5 @@ fn clusters(module: &Module) -> Vec<Op> {
 }
 
 fn clusters_in(module: &Module, scope: Op) -> Vec<Op> {
-    module.walk(scope).into_iter().filter(|&op| module.name(op) == "tf_device.cluster").collect()
+    module.walk(scope).into_iter().filter(|&op| module.is::<Cluster>(op)).collect()
 }

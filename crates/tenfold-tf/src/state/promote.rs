@@ -126,7 +126,7 @@ fn promote_values(
 }
 
 /// The attributes of each argument (`arg_attrs`) or result (`res_attrs`).
-pub(super) fn port_attributes(module: &Module, function: Function, ports: &str) -> Vec<Attributes> {
+pub(crate) fn port_attributes(module: &Module, function: Function, ports: &str) -> Vec<Attributes> {
     let types = match ports {
         "arg_attrs" => function.argument_types(module),
         _ => function.result_types(module),
@@ -137,7 +137,7 @@ pub(super) fn port_attributes(module: &Module, function: Function, ports: &str) 
     each
 }
 
-pub(super) fn set_port_attributes(
+pub(crate) fn set_port_attributes(
     module: &mut Module,
     function: Function,
     ports: &str,

@@ -27,7 +27,7 @@ pub(super) fn is_text(bytes: &[u8]) -> bool {
     let is_wide = head.len() + 2 == bytes.len();
     let head: Vec<u8> =
         head.iter().copied().filter(|&byte| byte != 0 || !is_wide).take(256).collect();
-    let starts = ["//", "module", "builtin.", "func.", "sdy.", "\"", "!", "{-#"];
+    let starts = ["//", "module", "builtin.", "func.", "sdy.", "tfr.", "\"", "!", "{-#"];
     let start = head.trim_ascii_start();
     let is_alias = matches!(start, [b'#', next, ..] if next.is_ascii_alphabetic() || *next == b'_');
     (is_alias || starts.iter().any(|word| start.starts_with(word.as_bytes())))
@@ -57,6 +57,8 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
         return super::lite::entries(module, options);
     }
     ensure!(options.feeds.is_empty(), "only TensorFlow's graphs have named tensors to feed");
+    options.library()?.expand(&mut module)?;
+    tenfold_tf::cluster::dissolve(&mut module)?;
     saved_model::bind_inputs(&mut module)?;
     tenfold_hlo::make_runnable(&mut module)?;
     super::tuples::flatten_results(&mut module)?;
@@ -123,8 +125,11 @@ fn named(mut specs: Vec<TensorSpec>, names: Option<Name>) -> Vec<TensorSpec> {
 
 /// Whether the module is in one of TensorFlow's dialects.
 pub fn has_tensorflow_ops(module: &Module) -> bool {
-    let is_tensorflow =
-        |&op| ["tf.", "tf_executor."].iter().any(|start| module.name(op).starts_with(start));
+    let is_tensorflow = |&op| {
+        ["tf.", "tf_executor.", "tf_device.", "tfr."]
+            .iter()
+            .any(|start| module.name(op).starts_with(start))
+    };
     module.walk(module.root()).iter().any(is_tensorflow)
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Name, Result, Type};
+use tenfold_tf::cluster::CallStacks;
 use tenfold_tf::runtime::Runtime;
 use tenfold_tf::state::{self, Bindings, Variable};
 
@@ -18,6 +19,8 @@ pub(crate) struct Program {
     /// The ops and parameters as they were in the file.
     pub census: Report,
     pub unsupported: Vec<UnsupportedOp>,
+    /// How its functions were called in the file.
+    pub call_stacks: CallStacks,
     /// The variables that any signature of the model writes.
     pub variables: BTreeMap<Name, Variable>,
     /// Those that the function takes after its inputs and gives after its outputs.
@@ -40,6 +43,7 @@ impl Program {
     ) -> Result<Program> {
         let (mut variables, mut bindings) = (BTreeMap::new(), Bindings::default());
         let census = report::census(&module, function);
+        let call_stacks = CallStacks::new(&module, function);
         // The passes rely on verified ops, and nothing after an unknown op could be verified.
         let mut unsupported = report::reachable_ops(&module, function);
         unsupported.retain(|&op| module.def(op).is_none());
@@ -65,6 +69,7 @@ impl Program {
             variables,
             bindings,
             initializer: None,
+            call_stacks,
             is_stablehlo: false,
         })
     }
@@ -83,6 +88,7 @@ impl Program {
             unsupported,
             variables,
             bindings,
+            call_stacks: CallStacks::default(),
             runtime: None,
             initializer: None,
             is_stablehlo: true,

@@ -13,7 +13,7 @@ use crate::{Options, TensorSpec};
 
 /// A GraphDef, binary or text, or a MetaGraph.
 pub(super) fn saved_graph(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
-    let graph = SavedGraph::open(name, bytes)?;
+    let graph = SavedGraph::open(name, bytes)?.with_library(options.library()?);
     let imported = graph.import(&options.feeds, &options.fetches)?;
     let outputs: Vec<String> = imported.outputs.iter().map(|port| port.name.clone()).collect();
     let initializer = Initializer::new(move || graph.import_initializer(&outputs));
@@ -28,7 +28,8 @@ pub(super) fn lone_saved_model(_: Name, bytes: Buffer, options: &Options) -> Res
 pub(super) fn saved_model(folder: &Folder, options: &Options) -> Result<Vec<Entry>> {
     let threads =
         options.threads.or_else(|| Some(std::thread::available_parallelism().ok()?.get()));
-    let model = Arc::new(SavedModel::open(folder, options.tags.as_deref(), threads.unwrap_or(1))?);
+    let model = SavedModel::open(folder, options.tags.as_deref(), threads.unwrap_or(1))?;
+    let model = Arc::new(model.with_library(options.library()?));
     let source = model.clone();
     let initializer = Initializer::new(move || source.import_initializer());
     if model.signatures().next().is_none() {

@@ -146,6 +146,8 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "tf.ScatterUpdate",
     "tf.StridedSliceAssign",
     "tf.VariableV2",
+    // TensorFlow has no CPU kernel for it.
+    "tf.XlaSharding",
     // These need a checkpoint.
     "tf.DisableCopyOnRead",
     "tf.ReadVariableOp",

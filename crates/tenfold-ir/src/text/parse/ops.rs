@@ -34,6 +34,11 @@ impl OpParts<'_> {
         self.attributes.extend(value.into_attribute().map(|value| (Name::new_static(name), value)));
     }
 
+    /// An attribute that has been read or added.
+    pub fn get(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
     /// The part of the op's name before the first dot.
     pub fn dialect(&self) -> &str {
         dialect_of(&self.name)

@@ -24,7 +24,7 @@ pub fn coarsen_islands(module: &mut Module) {
         let fetch = body(module, graph).1;
         for nodes in groups(module, graph) {
             if nodes.len() > 1 && module.is::<Island>(nodes[0]) {
-                merge(module, &nodes, fetch);
+                merge_islands(module, &nodes, fetch);
             } else {
                 nodes.into_iter().for_each(|node| module.insert(node, Position::Before(fetch)));
             }
@@ -56,7 +56,8 @@ fn groups(module: &Module, graph: Op) -> Vec<Vec<Op>> {
     groups.into_values().collect()
 }
 
-fn merge(module: &mut Module, islands: &[Op], fetch: Op) {
+/// Replaces `islands`, which stand together, with one before `fetch`.
+pub(crate) fn merge_islands(module: &mut Module, islands: &[Op], fetch: Op) {
     let location = module.location(islands[0]).clone();
     let tokens: FxHashSet<Value> = islands.iter().map(|&old| control_of(module, old)).collect();
     let awaited = islands.iter().flat_map(|&old| module.operands(old)).copied();

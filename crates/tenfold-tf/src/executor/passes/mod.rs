@@ -10,6 +10,7 @@ mod shape_inference;
 
 pub use break_up::{break_up_islands, split_into_island_per_op};
 pub use coarsen::coarsen_islands;
+pub(crate) use coarsen::merge_islands;
 pub use conversion::{to_executor, to_functional};
 pub use functionalize::functionalize_control_flow;
 pub use prune::prune_graphs;

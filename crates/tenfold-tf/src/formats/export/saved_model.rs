@@ -58,7 +58,8 @@ pub fn export_saved_model(
         files.push(("variables/variables.data-00000-of-00001".into(), shard));
         saver = Some(add_saver(&mut writer, &variables)?);
     }
-    let (info, graph) = (MetaInfo { tags: vec!["serve".into()] }, encode(&writer.finish())?.into());
+    let info = MetaInfo { tags: vec!["serve".into()], ..MetaInfo::default() };
+    let graph = encode(&writer.finish())?.into();
     let meta = MetaGraph {
         info,
         graph,

@@ -103,6 +103,9 @@ pub struct Asset {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct MetaInfo {
+    /// The definitions of the ops that the graph uses.
+    #[prost(bytes = "bytes", tag = "2")]
+    pub op_list: Bytes,
     #[prost(string, repeated, tag = "4")]
     pub tags: Vec<String>,
 }

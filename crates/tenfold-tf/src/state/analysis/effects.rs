@@ -123,12 +123,13 @@ impl Effects {
             }
             return;
         }
-        let is_structure = name.starts_with("tf_executor.")
-            || name == "tf_device.return"
-            || Flow::of_regions(module, op).is_some();
+        let is_structure =
+            name.starts_with("tf_executor.") || Flow::of_regions(module, op).is_some();
         if module.kind(op) == OpKind::Effectful && !is_structure && !UNORDERED.contains(&name) {
             let has_handles = self.add_handles(module, op, !READERS.contains(&name), effect);
-            effect.is_opaque |= !has_handles || module.def(op).is_none();
+            // An op of `tf_device` runs a function, or talks to another host.
+            let is_known = module.def(op).is_some_and(|def| def.dialect() != "tf_device");
+            effect.is_opaque |= !has_handles || !is_known;
         }
     }
 

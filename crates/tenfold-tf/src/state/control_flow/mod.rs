@@ -21,6 +21,7 @@ pub use to_regions::functional_to_regions;
 pub use unused::remove_unused_results;
 pub(super) use {forward::forward_unchanged, unused::remove_unused_in};
 
+use crate::device::ops::{Cluster, Launch};
 use crate::ops;
 
 /// How an op runs the functions that it names, or its regions.
@@ -65,7 +66,9 @@ impl Flow {
             "tf.IfRegion" => Some(Flow::If),
             "tf.CaseRegion" => Some(Flow::Case),
             "tf.WhileRegion" => Some(Flow::While),
-            "tf_device.cluster" | "tf_device.launch" => is_whole().then_some(Flow::Call),
+            _ if module.is::<Cluster>(op) || module.is::<Launch>(op) => {
+                is_whole().then_some(Flow::Call)
+            }
             _ => None,
         }
     }

@@ -41,7 +41,8 @@ fn split_all(module: &mut Module, keeps_order: bool) {
             if wrapped_op(module, node).is_some() {
                 let is_unused =
                     module.results(node).iter().all(|&value| module.uses(value).is_empty());
-                awaited.extend(is_unused.then(|| control_of(module, node)));
+                let is_open = !is_awaited && calls_with_effects(module, node);
+                awaited.extend((is_unused || is_open).then(|| control_of(module, node)));
                 continue;
             }
             let ends = Split { island: node, ops: contents(module, node), order: &order }
@@ -74,6 +75,13 @@ fn is_needed(module: &Module, token: Value) -> bool {
         module.has_effects(node)
             || module.results(node).iter().all(|&value| module.uses(value).is_empty())
     })
+}
+
+/// TensorFlow may inline such a node, whose results then come before its effects are done. Only a
+/// control edge waits for those.
+fn calls_with_effects(module: &Module, node: Op) -> bool {
+    wrapped_op(module, node)
+        .is_some_and(|op| module.has_effects(op) && !module.referenced_symbols(op).is_empty())
 }
 
 /// One token that stands for all of `tokens`.
@@ -131,7 +139,10 @@ impl Split<'_> {
         if made.is_empty() {
             made.push(barrier(module, &start, island));
         }
-        made.retain(|node| !followed.contains(node));
+        made.retain(|&node| match calls_with_effects(module, node) {
+            true => module.uses(control_of(module, node)).is_empty(),
+            false => !followed.contains(&node),
+        });
         made.into_iter().map(|node| control_of(module, node)).collect()
     }
 

@@ -7,7 +7,6 @@ pub mod catalog;
 mod collector;
 pub(crate) mod derived;
 pub(crate) mod formulas;
-mod formulas;
 pub(crate) mod identities;
 mod numbers;
 pub(crate) mod offset;

@@ -162,7 +162,7 @@ def eigen(d: Draw) -> list[Edge]:
 def matrix_function(d: Draw) -> list[Edge]:
     shape, dtype = _square(d), d.pick("complex64", "complex128") if "Log" in d.name else _dtype(d)
     # The second kind has complex eigenvalues.
-    turning = 3 * np.eye(*shape[-2:]) + _noise(d, shape, dtype)
+    turning = 3 * np.eye(shape[-2], shape[-1]) + _noise(d, shape, dtype)
     return d.run(d.operand(d.pick(_spread(d, shape, dtype), turning.astype(dtype))))
 
 

@@ -13,6 +13,7 @@ mod profile;
 mod program_file;
 mod stablehlo_output;
 mod stack;
+mod tfrecord;
 
 use std::process::ExitCode;
 

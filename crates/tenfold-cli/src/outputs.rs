@@ -1,5 +1,9 @@
 //! Prints or saves the results of a run.
 
+mod arrays;
+pub mod cells;
+pub mod sink;
+
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -11,6 +15,9 @@ use tenfold_ir::{DType, Scalar, Tensor};
 use crate::atomic_file;
 use crate::failure::{Failure, Result};
 use crate::numpy::{npy, npz};
+
+/// The column that names the file of a row that is a whole file.
+pub const FILE: &str = "file";
 
 /// How many of the largest scores are shown when a row of them is too long to print.
 const SHOWN_SCORES: usize = 5;
@@ -58,8 +65,12 @@ fn largest(tensor: &Tensor) -> Option<String> {
     Some(shown.collect::<Vec<_>>().join(", "))
 }
 
-/// Saves as the suffix says: `.json`, `.npy`, or else `.npz`.
+/// Saves as the suffix says, or else as `.npz`.
 pub fn save(outputs: &Outputs, path: &Path) -> Result<()> {
+    use sink::Format::{Csv, JsonLines, Records};
+    if let Some((JsonLines | Csv(_) | Records, _)) = sink::Format::of(path) {
+        return save_rows(outputs, path);
+    }
     let arrays: Vec<(&str, &Tensor)> =
         outputs.iter().map(|(name, tensor)| (name, inner(tensor))).collect();
     match (path.extension().and_then(|suffix| suffix.to_str()), &arrays[..]) {
@@ -69,11 +80,26 @@ pub fn save(outputs: &Outputs, path: &Path) -> Result<()> {
             "a .npy file holds one array, but there are {} outputs\n  help: write a .npz file, or choose one with --fetch",
             arrays.len()
         ))),
-        (Some(text @ ("csv" | "tsv" | "txt")), _) => Err(Failure::new(format!(
-            "cannot save outputs as .{text}\n  help: write a .npz, .npy or .json file"
-        ))),
+        (Some("txt"), _) => Err(Failure::new(
+            "cannot save outputs as .txt\n  help: write a .npz, .npy, .json, .jsonl or .csv file",
+        )),
         _ => atomic_file::write(path, |out| npz::write(&arrays, out)),
     }
+}
+
+/// Outputs that share their first size have that many rows, and others make one row.
+fn save_rows(outputs: &Outputs, path: &Path) -> Result<()> {
+    let whole = cells::whole(outputs)?;
+    let first = whole.first().and_then(|(_, cell)| cell.count());
+    let rows = match first.filter(|_| whole.iter().all(|(_, cell)| cell.count() == first)) {
+        Some(count) => {
+            tenfold_tensor::limits::check_allocation(count, size_of::<cells::Row>())
+                .map_err(tenfold_ir::Error::from)?;
+            cells::split(&whole, count, count)?
+        }
+        None => vec![whole],
+    };
+    sink::write(Some(path), |sink| Ok(rows.iter().try_for_each(sink)?))
 }
 
 fn write_json(arrays: &[(&str, &Tensor)], out: &mut dyn Write) -> io::Result<()> {

@@ -18,7 +18,12 @@ pub mod term;
 
 pub use specialize::{flops, fold, specialize, unsupported_ops};
 use tenfold_ir::Dialect;
+use tenfold_ir::text::Syntax;
 
 /// TensorFlow's ops, under the names and signatures that TensorFlow gives them.
-pub static DIALECT: Dialect =
-    Dialect { families: ops::FAMILIES, passes: passes::PASSES, ..Dialect::named("tf") };
+pub static DIALECT: Dialect = Dialect {
+    families: ops::FAMILIES,
+    passes: passes::PASSES,
+    syntax: Syntax { modernize: formats::complete_segments, ..Syntax::GENERIC },
+    ..Dialect::named("tf")
+};

@@ -4,13 +4,18 @@ use tenfold_ir::{DType, Error, Result, Shape, Tensor, ensure, error};
 use tenfold_tf::formats::suggest;
 
 use crate::TensorSpec;
+use crate::composite::Layout;
 
-/// The position of the input `name`. A tensor's name may have or lack its `:0`.
+/// The position of the input `name`. A tensor's name may have or lack its `:0`, and a component
+/// that TensorFlow 2 has numbered may go by its key.
 pub(crate) fn position(specs: &[TensorSpec], name: &str) -> Result<usize> {
     fn node(name: &str) -> &str {
         name.strip_suffix(":0").unwrap_or(name)
     }
-    let exact = specs.iter().position(|spec| spec.answers_to(name));
+    let exact = specs.iter().position(|spec| spec.answers_to(name)).or_else(|| {
+        let (name, key) = name.rsplit_once('/')?;
+        Layout::find(specs, name)?.component(key)
+    });
     exact.or_else(|| specs.iter().position(|spec| node(&spec.name) == node(name))).ok_or_else(
         || {
             let error = with_expected(error!("there is no input named '{name}'"), specs);

@@ -11,6 +11,7 @@ use tenfold_tf::runtime::Backend;
 pub use tenfold_tf::runtime::StepTime;
 
 use crate::backend::Engine;
+pub use crate::composite::Layout;
 pub use crate::export::{Export, SizeChoice, stablehlo};
 pub use crate::formats::has_tensorflow_ops;
 

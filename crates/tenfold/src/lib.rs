@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod composite;
 mod error;
 mod export;
 mod flops;
@@ -41,6 +42,7 @@ mod tensor;
 mod tests;
 mod variables;
 
+pub use composite::{RaggedTensor, SparseTensor};
 pub use error::{Error, ErrorKind, Result};
 pub use formats::Format;
 pub use model::Model;

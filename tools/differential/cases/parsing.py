@@ -14,7 +14,7 @@ from tools.differential.graph import Edge, to_array
 _FEATURE_TYPES = [tf.float32, tf.int64, tf.string]
 
 
-class _Wanted:
+class Wanted:
     """The sparse, dense and ragged features that an op asks for."""
 
     def __init__(self, d: Draw, prefix: str, ragged: bool, padded: bool = False) -> None:
@@ -94,7 +94,7 @@ def _batch(d: Draw, shape: list[int], make: Any) -> Edge:
 
 @cases("ParseExample ParseExampleV2 ParseSingleExample")
 def parse_example(d: Draw) -> list[Edge]:
-    wanted = _Wanted(d, "", ragged=d.name == "ParseExampleV2", padded=True)
+    wanted = Wanted(d, "", ragged=d.name == "ParseExampleV2", padded=True)
     shape = {"ParseExample": d.sizes(1), "ParseSingleExample": []}.get(d.name, d.shape(0, 1))
     batch = _batch(d, shape, lambda: tf.train.Example(features=wanted.features()))
     names, count = d.constant([], object), len(wanted.keys[0])
@@ -112,7 +112,7 @@ def parse_example(d: Draw) -> list[Edge]:
 @cases("ParseSequenceExample ParseSequenceExampleV2 ParseSingleSequenceExample")
 def parse_sequence_example(d: Draw) -> list[Edge]:
     is_new = d.name.endswith("V2")
-    context, lists = _Wanted(d, "c", is_new), _Wanted(d, "l", is_new)
+    context, lists = Wanted(d, "c", is_new), Wanted(d, "l", is_new)
     shape = d.shape(0, 1) if is_new else [] if "Single" in d.name else d.sizes(1)
     batch = _batch(
         d,
@@ -163,7 +163,7 @@ def decode_csv(d: Draw) -> list[Edge]:
     types = [d.pick("float32", "float64", "int32", "int64", "O") for _ in range(d.between(1, 4))]
     separator, shape = d.pick(",", ",", ";", "\t"), d.shape(0, 2)
     usual = {
-        "f": ["1.5", "-2e3", " 7 ", "inf", "nan", ".5", "+1", '"3"'],
+        "f": ["1.5", "-2e3", " 7 ", "inf", "nan", ".5", "+1", "0x1p3", '"3"'],
         "i": ["1", "-20", " 7 ", "+1", '"3"', "007"],
         "O": ["a", "b c", f'"x{separator}y"', '"say ""hi"""', '""', "é", '"a\nb"'],
     }

@@ -127,3 +127,13 @@ def tensor_map(d: Draw) -> list[Edge]:
     # TensorFlow stacks keys in no fixed order, so this map has one.
     single = d.op("TensorMapInsert", *d.op("EmptyTensorMap"), keys[0], keys[1])
     return [*results, *d.op("TensorMapStackKeys", *single, key_dtype=tf.as_dtype(dtype))]
+
+
+@cases("CompositeTensorVariantToComponents")
+def composite(d: Draw) -> list[Edge]:
+    parts = [
+        d.tensor(d.shape(), d.pick("float32", "int64", object)) for _ in range(d.between(1, 3))
+    ]
+    held = d.op("CompositeTensorVariantFromComponents", parts, metadata=b"")
+    types = [tf.int16 if d.rarely() else part.tensor().dtype for part in parts]
+    return d.run(*held, metadata=b"", Tcomponents=types)

@@ -8,6 +8,7 @@ mod inspect;
 mod ops;
 mod opt;
 mod run;
+mod stream;
 
 use crate::failure::Result;
 

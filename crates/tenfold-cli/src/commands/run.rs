@@ -6,6 +6,7 @@ use tenfold::Model;
 use tenfold::internal::{by_position, inner, is_alias, public};
 use tenfold_ir::{Context, Location};
 
+use super::stream::{Call, DataFlags};
 use crate::failure::{Failure, Result};
 use crate::inputs::InputFlags;
 use crate::model_flags::{BackendFlags, ModelFlags};
@@ -20,7 +21,10 @@ pub struct Run {
     #[command(flatten)]
     inputs: InputFlags,
 
-    /// Save the outputs as .npz, .json or .npy, in place of printing them
+    #[command(flatten)]
+    data: DataFlags,
+
+    /// Save the outputs as .npz, .npy, .json, .jsonl, .csv or .tfrecord, in place of printing them
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -45,14 +49,22 @@ impl Run {
             load_variables(&model, path)?;
         }
         let goes_by_position = files.names().iter().any(|name| is_alias(signature, name));
-        let results = signature.run(files.fit(signature)?)?;
-        let results = if goes_by_position { by_position(results) } else { results };
+        let inputs = files.fit(signature)?;
+        let results = if self.data.data.is_empty() {
+            let results = signature.run(inputs)?;
+            Some(if goes_by_position { by_position(results) } else { results })
+        } else {
+            let call = Call { signature, shared: inputs };
+            self.data.run(&call, &self.inputs, self.output.as_deref())?;
+            None
+        };
         if let Some(path) = &self.save_variables {
             save_variables(&model, path)?;
         }
-        match &self.output {
-            Some(path) => outputs::save(&results, path)?,
-            None => outputs::print(&results)?,
+        match (&results, &self.output) {
+            (Some(results), Some(path)) => outputs::save(results, path)?,
+            (Some(results), None) => outputs::print(results)?,
+            (None, _) => {}
         }
         // The process is about to end, which frees it all at once.
         std::mem::forget(model);

@@ -4,6 +4,7 @@ use tenfold_ir::{DType, Dim, Result, Tensor, ensure, error};
 
 use super::Target;
 use super::cell::{Cells, number};
+use super::data::Layout;
 use crate::failure::tell;
 
 struct Row {
@@ -16,7 +17,12 @@ pub(super) struct Table {
     rows: Vec<Row>,
     /// For one column of a file, its position from 0. Its first row is its header.
     column: Option<usize>,
+    separator: u8,
 }
+
+/// In the order in which they count as a line's separator: where semicolons separate, commas are
+/// decimal marks.
+pub(super) const SEPARATORS: [u8; 4] = *b"\t;,|";
 
 impl Table {
     pub fn parse(text: &str) -> Result<Table> {
@@ -49,7 +55,7 @@ impl Table {
         if delimiter == b';' && may_group_digits(&rows) {
             tell("warning", "reading points in numbers such as 1.000 as decimal points");
         }
-        Ok(Table { rows, column: None })
+        Ok(Table { rows, column: None, separator: delimiter })
     }
 
     /// The first row.
@@ -65,12 +71,13 @@ impl Table {
                 .rows
                 .iter()
                 .map(|row| Row { line: row.line, fields: vec![row.fields[index].clone()] });
-            (name.to_string(), Table { rows: rows.collect(), column: Some(index) })
+            (name.to_string(), Table { rows: rows.collect(), column: Some(index), ..*self })
         };
         Ok(self.header().enumerate().filter(|(_, name)| is_wanted(name)).map(column).collect())
     }
 
-    pub fn read(&self, target: &Target) -> Result<Tensor> {
+    /// Where the values are.
+    pub fn layout(&self, target: &Target) -> Result<Layout> {
         let (headings, rows) = self.rows.split_at(self.heading_count(target));
         // With nothing but headings, the error should be about the first value.
         let (header, rows) =
@@ -91,15 +98,28 @@ impl Table {
             }
             None => {}
         }
+        let (separator, first_line) = (self.separator, rows[0].line as u64);
+        Ok(Layout {
+            separator,
+            first_line,
+            columns: skipped..width,
+            header: None,
+            is_spaced: false,
+        })
+    }
+
+    pub fn read(&self, target: &Target) -> Result<Tensor> {
+        let Layout { first_line, columns, .. } = self.layout(target)?;
+        let rows = &self.rows[self.rows.partition_point(|row| (row.line as u64) < first_line)..];
         let mut cells = Cells::new(target);
         for row in rows {
-            for (column, field) in row.fields.iter().enumerate().skip(skipped) {
+            for (column, field) in row.fields.iter().enumerate().skip(columns.start) {
                 cells.push(field, || {
                     format!("line {}, column {}", row.line, self.column.unwrap_or(column) + 1)
                 })?;
             }
         }
-        cells.finish(&shape(rows.len(), width - skipped, target))
+        cells.finish(&shape(rows.len(), columns.len(), target))
     }
 
     /// How many rows at the top are comments, titles or the header.
@@ -155,9 +175,7 @@ fn is_missing_value(field: &str) -> bool {
 fn delimiter(text: &str) -> u8 {
     let line = text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
     let unquoted: String = line.split('"').step_by(2).collect();
-    // Where semicolons separate, commas are decimal marks.
-    let separator =
-        [b'\t', b';', b',', b'|'].into_iter().find(|&byte| unquoted.contains(char::from(byte)));
+    let separator = SEPARATORS.into_iter().find(|&byte| unquoted.contains(char::from(byte)));
     let is_spaced =
         line.trim().contains(' ') && line.split_whitespace().all(|word| number(word).is_some());
     separator.unwrap_or(if is_spaced { b' ' } else { b',' })

@@ -67,9 +67,15 @@ fn columns(rows: Vec<Value>) -> Result<Map<String, Value>> {
 pub(super) fn read(value: &Value, target: &Target) -> Result<Tensor> {
     let value = value.get(target.name).unwrap_or(value);
     let firsts = std::iter::successors(value.as_array(), |items| items.first()?.as_array());
-    let dims: Vec<usize> = firsts.map(Vec::len).collect();
+    let mut dims: Vec<usize> = firsts.map(Vec::len).collect();
     let mut cells = Cells::new(target);
     collect(value, &dims, &mut Vec::new(), &mut cells, target.dtype)?;
+    // An empty list cannot show the sizes of the lists that it would hold.
+    if dims.last() == Some(&0) {
+        let inner = target.shape.dims().unwrap_or_default().iter().skip(dims.len());
+        let inner: Option<Vec<usize>> = inner.map(|dim| dim.get()).collect();
+        dims.extend(inner.unwrap_or_default());
+    }
     target.batched(cells.finish(&dims)?)
 }
 
@@ -99,16 +105,28 @@ fn collect(
                 describe(value)
             )
         }
-        (Value::String(text), []) => cells.push(text, || place(path)),
-        (Value::Number(_) | Value::Bool(_), []) if dtype != DType::String => {
-            cells.push(&value.to_string(), || place(path))
+        (_, []) => push(value, cells, dtype, &|| place(path)),
+    }
+}
+
+/// Adds one element. `place` says where it stands.
+pub(super) fn push(
+    value: &Value,
+    cells: &mut Cells,
+    dtype: DType,
+    place: &dyn Fn() -> String,
+) -> Result<()> {
+    match value {
+        Value::String(text) => cells.push(text, place),
+        Value::Number(_) | Value::Bool(_) if dtype != DType::String => {
+            cells.push(&value.to_string(), place)
         }
         _ => match base64_text(value).filter(|_| dtype == DType::String) {
             Some(text) => BASE64_STANDARD
                 .decode(text)
                 .map(|bytes| cells.push_bytes(bytes))
-                .map_err(|cause| error!("the base64 at {} is malformed: {cause}", place(path))),
-            None => Err(cells.refuse(&describe(value), &place(path))),
+                .map_err(|cause| error!("the base64 at {} is malformed: {cause}", place())),
+            None => Err(cells.refuse(&describe(value), &place())),
         },
     }
 }

@@ -3,42 +3,52 @@
 mod cell;
 mod convert;
 mod csv;
+pub mod data;
 mod generate;
 mod image;
 mod json;
+mod nested;
+mod sound;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
-use tenfold::internal::{public, type_of};
+use tenfold::internal::{Layout, public, type_of};
 use tenfold::{Signature, TensorSpec};
 use tenfold_ir::{Context, DType, Location, Shape, Tensor, ensure, error};
 use tenfold_tensor::Buffer;
 use tenfold_tensor::limits::memory_budget;
 
+use data::{DataSet, Origin, Reading};
 pub use generate::{ShapeFlags, generate};
+use nested::Composite;
 
 use crate::failure::{Failure, Result, tell};
 use crate::numpy::{npy, npz};
 
 #[derive(clap::Args)]
 pub struct InputFlags {
-    /// One input, from a .npy, JSON, CSV, PNG or JPEG file, or from standard input with `-`.
+    /// One input, from a .npy, JSON, JSON Lines, CSV, TFRecord, PNG, JPEG or WAV file, from a
+    /// folder of images or sounds, or from standard input with `-`.
     /// A string input takes the bytes of an image or of any other file. The name may be left out
     /// if there is only one input
     #[arg(long, value_name = "NAME=FILE")]
     input: Vec<String>,
 
-    /// Named inputs, from a .npz archive, a JSON object or a CSV file with a header
+    /// Named inputs, from a .npz archive, a JSON object, JSON Lines, a CSV file with a header
+    /// or a TFRecord file of examples
     #[arg(long, value_name = "FILE")]
     inputs: Vec<PathBuf>,
 
     #[command(flatten)]
-    image: image::ImageFlags,
+    pub image: image::ImageFlags,
 }
 
 /// What a file is to become.
+#[derive(Clone, Copy)]
 struct Target<'a> {
     name: &'a str,
     dtype: DType,
@@ -51,6 +61,9 @@ enum Contents {
     Image(Buffer),
     Json(serde_json::Value),
     Table(csv::Table),
+    Sound(Buffer),
+    /// Rows that together make one batch.
+    Rows(Origin),
     /// A file that a string input takes whole, with what it is to any other input.
     Whole(Buffer, tenfold_ir::Result<Box<Contents>>),
 }
@@ -109,32 +122,88 @@ impl InputFiles<'_> {
 
     /// The tensors, each under the name of its input.
     pub fn fit(self, signature: &Signature) -> Result<Vec<(String, tenfold::Tensor)>> {
-        let mut tensors = Vec::new();
+        let mut parts = Vec::new();
         for Given { name, contents, location } in self.given {
-            let parts = match name {
-                Some(name) => vec![(Some(name), contents)],
+            let split = match name {
+                Some(name) => match contents {
+                    Contents::Json(value) => (nested::components(Some(name), value, signature)
+                        .into_iter())
+                    .map(|(name, value)| (name, Contents::Json(value)))
+                    .collect(),
+                    _ => vec![(Some(name), contents)],
+                },
                 None => split(contents, signature).at(&location)?,
             };
-            for (name, contents) in parts {
-                let spec = match name {
-                    Some(name) => signature.input(&name)?,
-                    None => only_input(signature).at(&location)?,
-                };
-                let tensor = self.flags.fit(contents, spec).at(&location)?;
-                tensors.push((spec.name().into(), public(tensor)));
-            }
+            let given = |(name, contents)| Given { name, contents, location: location.clone() };
+            parts.extend(split.into_iter().map(given));
+        }
+        let named: Vec<String> = parts.iter().filter_map(|part| part.name.clone()).collect();
+        let mut tensors = Vec::new();
+        for Given { name, contents, location } in parts {
+            let fitted =
+                self.flags.fit_part(name.as_deref(), contents, signature, &named, &location)?;
+            tensors.extend(fitted.into_iter().map(|(name, tensor)| (name, public(tensor))));
         }
         Ok(tensors)
     }
 }
 
 impl InputFlags {
+    /// The inputs that `contents` give. `named` are all names that files are given for.
+    fn fit_part(
+        &self,
+        name: Option<&str>,
+        contents: Contents,
+        signature: &Signature,
+        named: &[String],
+        location: &Location,
+    ) -> Result<Vec<(String, Tensor)>> {
+        let inputs = signature.inputs();
+        let is_named = |spec: &TensorSpec| {
+            named.iter().any(|name| signature.input(name).is_ok_and(|own| own == spec))
+        };
+        // Inputs that are only numbered like components are given one by one.
+        let layout = name.and_then(|name| Layout::find(inputs, name));
+        let layout =
+            layout.filter(|own| !own.positions[1..].iter().any(|&at| is_named(&inputs[at])));
+        let is_dense = |own: &Layout| match (&contents, Target::of(&inputs[own.positions[0]])) {
+            (Contents::Json(value), Ok(first)) if !own.is_sparse && Some(first.name) == name => {
+                json::read(value, &first).is_ok_and(|dense| first.accepts(dense.shape()))
+            }
+            _ => false,
+        };
+        let layout = layout.filter(|own| !is_dense(own));
+        let composite = name.zip(layout).map(|(name, own)| Composite::new(name, &own, inputs));
+        let spec = match (name, &composite, &contents) {
+            (_, Some(composite), Contents::Json(value)) => {
+                return Ok(composite.read(value).at(location)?);
+            }
+            (_, Some(_), Contents::Rows(_)) | (None, _, Contents::Rows(_)) => None,
+            (Some(name), ..) => Some(signature.input(name)?),
+            (None, ..) => Some(only_input(signature).at(location)?),
+        };
+        match (spec, contents) {
+            (Some(spec), contents) if !matches!(contents, Contents::Rows(_)) => {
+                Ok(vec![(spec.name().into(), self.fit(contents, spec).at(location)?)])
+            }
+            (_, contents) => {
+                let is_open = |own: &TensorSpec| match (&composite, spec) {
+                    (Some(composite), _) => composite.specs.contains(&own),
+                    (_, Some(spec)) => own == spec,
+                    _ => !is_named(own),
+                };
+                let reading =
+                    Reading { signature, is_open: &is_open, columns: &[], image: &self.image };
+                let origins =
+                    if let Contents::Rows(origin) = contents { vec![origin] } else { vec![] };
+                let data = DataSet::open(origins, reading, indicatif::ProgressBar::hidden());
+                Ok(data.and_then(DataSet::whole).at(location)?)
+            }
+        }
+    }
+
     fn fit(&self, contents: Contents, spec: &TensorSpec) -> tenfold_ir::Result<Tensor> {
-        let (name, ty) = (spec.name(), type_of(spec));
-        let dtype = ty
-            .storage()
-            .ok_or_else(|| error!("the input '{name}' is a {ty}, which no file can hold"))?;
-        let target = Target { name, dtype, shape: ty.shape() };
+        let target @ Target { name, dtype, .. } = Target::of(spec)?;
         match contents {
             Contents::Array(array) => convert::to_dtype(&array, &target),
             Contents::Archive(arrays) => {
@@ -147,6 +216,8 @@ impl InputFlags {
             Contents::Image(bytes) => image::read(&bytes, &target, &self.image),
             Contents::Json(value) => json::read(&value, &target),
             Contents::Table(table) => table.read(&target),
+            Contents::Sound(bytes) => sound::read(&bytes, &target),
+            Contents::Rows(_) => Err(error!("expected one value for '{name}', but found rows")),
             Contents::Whole(bytes, _) if dtype == DType::String => {
                 let dims = vec![1; target.shape.rank().unwrap_or(0)];
                 Ok(Tensor::from_strings(&dims, vec![bytes.to_vec()])?)
@@ -161,7 +232,9 @@ fn split(
     contents: Contents,
     signature: &Signature,
 ) -> tenfold_ir::Result<Vec<(Option<String>, Contents)>> {
-    let is_input = |name: &str| signature.input(name).is_ok();
+    let is_input = |name: &str| {
+        signature.input(name).is_ok() || Layout::find(signature.inputs(), name).is_some()
+    };
     let has_one = signature.inputs().len() == 1;
     let takes_bytes =
         only_input(signature).is_ok_and(|only| only.dtype() == Some(tenfold::DType::STRING));
@@ -178,6 +251,7 @@ fn split(
         }
         Contents::Json(value) => json::split(value, is_input)?
             .into_iter()
+            .flat_map(|(name, value)| nested::components(name, value, signature))
             .map(|(name, value)| (name, Contents::Json(value)))
             .collect(),
         Contents::Table(table)
@@ -216,7 +290,15 @@ fn only_input(signature: &Signature) -> tenfold_ir::Result<&TensorSpec> {
 
 fn read_file(path: &Path) -> tenfold_ir::Result<Given> {
     let is_stdin = path == Path::new("-");
-    let location = Location::file(if is_stdin { "<stdin>".into() } else { path.to_string_lossy() });
+    let name = if is_stdin { "<stdin>".into() } else { path.to_string_lossy() };
+    let location = Location::file(name.clone());
+    if path.is_dir() {
+        return Ok(Given {
+            name: None,
+            contents: Contents::Rows(Origin::Path(path.into())),
+            location,
+        });
+    }
     let read = || {
         let source: Box<dyn Read> =
             if is_stdin { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
@@ -230,11 +312,15 @@ fn read_file(path: &Path) -> tenfold_ir::Result<Given> {
     let bytes = read().map_err(|cause| error!("cannot read the input: {cause}")).at(&location)?;
     let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let bytes = Buffer::new(bytes);
+    if data::holds_records(&name, &bytes) {
+        let contents = Contents::Rows(Origin::Memory(name.into(), bytes));
+        return Ok(Given { name: None, contents, location });
+    }
     let parsed = parse(bytes.clone(), &suffix);
     let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
     let holds_values = match parsed {
         Ok(Contents::Array(_) | Contents::Archive(_) | Contents::Json(_)) => true,
-        Ok(Contents::Image(_)) => false,
+        Ok(Contents::Image(_) | Contents::Sound(_)) => false,
         _ if suffix.is_empty() => !bytes.iter().any(is_control) && str::from_utf8(&bytes).is_ok(),
         _ => ["npy", "npz", "json", "csv", "tsv"].contains(&suffix.as_str()),
     };
@@ -253,15 +339,17 @@ fn parse(bytes: Buffer, suffix: &str) -> tenfold_ir::Result<Contents> {
         return npz::read(&bytes).map(Contents::Archive);
     } else if image::is_image(&bytes) {
         return Ok(Contents::Image(bytes));
+    } else if sound::is_wav(&bytes) {
+        return Ok(Contents::Sound(bytes));
     }
     let start = bytes[..bytes.len().min(16)].escape_ascii();
-    let is_binary = ["npy", "npz", "png", "jpg", "jpeg"].contains(&suffix);
+    let is_binary = ["npy", "npz", "png", "jpg", "jpeg", "wav"].contains(&suffix);
     ensure!(!is_binary, "expected a .{suffix} file, but it begins with \"{start}\"");
     // A byte order mark chooses UTF-16.
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(
         !is_malformed && !text.contains('\0'),
-        "expected .npy, .npz, PNG, JPEG, or JSON or CSV in UTF-8, but the file is none of these; it begins with \"{start}\""
+        "expected .npy, .npz, TFRecord, PNG, JPEG, WAV, or JSON or CSV in UTF-8, but the file is none of these; it begins with \"{start}\""
     );
     let is_json =
         suffix == "json" || (suffix != "csv" && text.trim_start().starts_with(['[', '{']));
@@ -272,7 +360,15 @@ fn parse(bytes: Buffer, suffix: &str) -> tenfold_ir::Result<Contents> {
     }
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    fn of(spec: &'a TensorSpec) -> tenfold_ir::Result<Target<'a>> {
+        let (name, ty) = (spec.name(), type_of(spec));
+        let dtype = ty
+            .storage()
+            .ok_or_else(|| error!("the input '{name}' is a {ty}, which no file can hold"))?;
+        Ok(Target { name, dtype, shape: ty.shape() })
+    }
+
     fn accepts(&self, dims: &[usize]) -> bool {
         self.shape.is_compatible(&dims.into())
     }
@@ -287,7 +383,13 @@ impl Target<'_> {
         }
     }
 
+    /// The rows of a data set would repeat a note, so one that begins like another is left out.
     fn note(&self, what: impl std::fmt::Display) {
-        tell("note", format_args!("input '{}': {what}", self.name));
+        static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        let note = format!("input '{}': {what}", self.name);
+        let gist = note.split(" from ").next().unwrap_or_default().into();
+        if TOLD.lock().unwrap_or_else(PoisonError::into_inner).insert(gist) {
+            tell("note", note);
+        }
     }
 }

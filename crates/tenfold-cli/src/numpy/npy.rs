@@ -101,28 +101,34 @@ fn to_row_major(tensor: &Tensor) -> Result<Tensor> {
     })?)
 }
 
-/// Writes `tensor`. A type that NumPy lacks is widened to one that holds all its values.
-pub fn write(tensor: &Tensor, out: &mut dyn Write) -> io::Result<()> {
-    let header =
-        |descr| Header { descr, fortran_order: false, shape: tensor.shape().into() }.to_bytes();
-    if let Ok(strings) = tensor.as_strings() {
-        let width = strings.iter().map(Vec::len).max().unwrap_or(0).max(1);
-        out.write_all(&header(format!("|S{width}")))?;
-        let padding = vec![0; width];
-        return strings.iter().try_for_each(|string| {
-            out.write_all(string)?;
-            out.write_all(&padding[string.len()..])
-        });
-    }
-    let dtype = tensor.dtype();
-    let Some((code, _)) = CODES.iter().find(|&&(_, own)| own == dtype) else {
-        let wider = match dtype.class() {
-            Class::Signed => DType::I8,
-            Class::Unsigned => DType::U8,
-            _ => DType::F32,
-        };
-        return write(&tensor.cast(wider).map_err(io::Error::other)?, out);
+/// `tensor`, or if NumPy lacks its type, the same in one that holds all its values.
+pub fn storable(tensor: &Tensor) -> io::Result<Tensor> {
+    let dtype = match tensor.dtype() {
+        dtype if dtype == DType::String || CODES.iter().any(|&(_, own)| own == dtype) => dtype,
+        dtype if dtype.class() == Class::Signed => DType::I8,
+        dtype if dtype.class() == Class::Unsigned => DType::U8,
+        _ => DType::F32,
     };
-    out.write_all(&header(format!("{}{code}", if dtype.width() == 1 { '|' } else { '<' })))?;
+    tensor.cast(dtype).map_err(io::Error::other)
+}
+
+/// The header of an array of a storable type. Strings take `longest` bytes each.
+pub fn header(dtype: DType, longest: usize, shape: &[usize]) -> Vec<u8> {
+    let descr = match CODES.iter().find(|&&(_, own)| own == dtype) {
+        Some((code, _)) => format!("{}{code}", if dtype.width() == 1 { '|' } else { '<' }),
+        None => format!("|S{longest}"),
+    };
+    Header { descr, fortran_order: false, shape: shape.into() }.to_bytes()
+}
+
+pub fn write(tensor: &Tensor, out: &mut dyn Write) -> io::Result<()> {
+    let tensor = storable(tensor)?;
+    let strings = tensor.as_strings().unwrap_or_default();
+    let padding = vec![0; strings.iter().map(Vec::len).max().unwrap_or(0).max(1)];
+    out.write_all(&header(tensor.dtype(), padding.len(), tensor.shape()))?;
+    for string in strings {
+        out.write_all(string)?;
+        out.write_all(&padding[string.len()..])?;
+    }
     out.write_all(tensor.bytes())
 }

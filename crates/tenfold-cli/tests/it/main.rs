@@ -2,6 +2,7 @@
 
 mod check;
 mod clusters;
+mod data_sets;
 mod graphs;
 mod input_files;
 mod mutations;

@@ -2,7 +2,7 @@
 
 use tenfold_ir::{DType, Error, Result, Tensor, bail, ensure, error};
 
-use super::wire::{Field, Reader, put_field, put_varint};
+use super::wire::{Field, Reader, put_field, put_value};
 
 /// The field of an `Example` or `SequenceExample` that holds a map from names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -162,23 +162,20 @@ impl FeatureValues {
         })
     }
 
-    /// These values as one `Feature`.
-    pub fn encode(&self) -> Vec<u8> {
+    /// These values as one `Feature`. Unless it `packs` them, each number has a tag of its own.
+    pub fn encode(&self, packs: bool) -> Vec<u8> {
         let (mut list, mut packed, mut feature) = (Vec::new(), Vec::new(), Vec::new());
-        let number = match self {
-            FeatureValues::Strings(values) => {
-                values.iter().for_each(|text| put_field(&mut list, 1, Field::Bytes(text)));
-                1
-            }
-            FeatureValues::Floats(values) => {
-                packed.extend(values.iter().flat_map(|value| value.to_le_bytes()));
-                2
-            }
-            FeatureValues::Ints(values) => {
-                values.iter().for_each(|&value| put_varint(&mut packed, value as u64));
-                3
-            }
+        let (number, fields): (u32, Vec<Field>) = match self {
+            Self::Strings(all) => (1, all.iter().map(|text| Field::Bytes(text)).collect()),
+            Self::Floats(all) => (2, all.iter().map(|x| Field::Fixed32(x.to_bits())).collect()),
+            Self::Ints(all) => (3, all.iter().map(|&x| Field::Varint(x as u64)).collect()),
         };
+        for field in fields {
+            match packs && self.dtype() != DType::String {
+                true => put_value(&mut packed, field),
+                false => put_field(&mut list, 1, field),
+            }
+        }
         if !packed.is_empty() {
             put_field(&mut list, 1, Field::Bytes(&packed));
         }
@@ -188,12 +185,12 @@ impl FeatureValues {
 }
 
 /// An `Example` with these names and encoded features.
-pub fn encode<'a>(features: impl IntoIterator<Item = (&'a str, Vec<u8>)>) -> Vec<u8> {
+pub fn encode<'a>(features: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Vec<u8> {
     let (mut map, mut example) = (Vec::new(), Vec::new());
     for (name, feature) in features {
         let mut entry = Vec::new();
         put_field(&mut entry, 1, Field::Bytes(name.as_bytes()));
-        put_field(&mut entry, 2, Field::Bytes(&feature));
+        put_field(&mut entry, 2, Field::Bytes(feature));
         put_field(&mut map, 1, Field::Bytes(&entry));
     }
     put_field(&mut example, Part::Features as u32, Field::Bytes(&map));

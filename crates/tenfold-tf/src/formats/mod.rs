@@ -6,6 +6,7 @@
 mod attribute;
 mod checkpoint;
 mod composed;
+mod composite;
 mod diff;
 pub mod example;
 mod executor;
@@ -35,13 +36,14 @@ pub(crate) mod wire;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Tensor, Type};
 
+pub use composite::{SPARSE_KEYS, ragged_key};
 pub use diff::{DiffOptions, diff};
 pub use export::{AssetFile, Startup, export_graph_def, export_saved_model};
 pub use folder::Folder;
 pub use graph_def::{import_graph_def, is_graph_def};
 pub use lone_node::read_node;
 pub use node::definition as find_op;
-pub(crate) use node::is_untyped;
+pub(crate) use node::{complete_segments, is_untyped};
 pub use saved_graph::{SavedGraph, is_meta_graph};
 pub use saved_model::{SAVED_MODEL_FILE, SavedModel, is_saved_model};
 pub use stored::{Selection, StoredModel};

@@ -50,6 +50,29 @@ pub fn state_segments(op: &str, attributes: &Attributes, stated: &mut Attributes
     Ok(())
 }
 
+/// Gives segment sizes to an op in MLIR that spells them as older versions do, or that has only
+/// the attributes of its node, as the ops that TensorFlow's dialect lacks do.
+pub fn complete_segments(def: &OpDef, attributes: &mut Attributes) {
+    if !has_groups(def) {
+        return;
+    }
+    let mut implied = Attributes::new();
+    // An attribute of the wrong type implies nothing, and the verifier reports the counts.
+    let _ = state_segments(def.name.trim_start_matches("tf."), attributes, &mut implied);
+    let operands = ("operand_segment_sizes", OPERAND_SEGMENTS, def.operands);
+    for (old, name, ports) in [operands, ("result_segment_sizes", RESULT_SEGMENTS, def.results)] {
+        let sizes: Vec<usize> = implied.value(name).unwrap_or_default();
+        let is_stated = ports.iter().zip(sizes).any(|(port, size)| port.variadic && size > 0);
+        let stated = attributes.remove(name).or_else(|| attributes.remove(old));
+        attributes.set(name, stated.or(implied.remove(name).filter(|_| is_stated)));
+    }
+}
+
+fn has_groups(def: &OpDef) -> bool {
+    let is_grouped = |ports: &[PortDef]| ports.iter().filter(|port| port.variadic).count() > 1;
+    is_grouped(def.operands) || is_grouped(def.results)
+}
+
 /// The values of a node's outputs.
 pub enum Results<'a> {
     None,
@@ -159,8 +182,7 @@ impl Importer<'_> {
         if def == ops::VarHandleOp::def() {
             op = op.attribute("_value", self.saved_value(node)?);
         }
-        let is_grouped = |ports: &[PortDef]| ports.iter().filter(|port| port.variadic).count() > 1;
-        if is_grouped(def.operands) || is_grouped(def.results) {
+        if has_groups(def) {
             let attributes = self.public_attributes(node)?;
             state_segments(&node.op, &attributes, &mut op.attributes)
                 .map_err(|error| error.about(def.name))?;

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use tenfold_ir::{Result, ensure, error};
 
 use super::checkpoint::Checkpoint;
+use super::composite;
 use super::graph_file::GraphFile;
 use super::proto::{
     self, Asset, AttrKind, AttrList, CheckpointObjects, FunctionReference, NodeDef, ObjectGraph,
@@ -17,7 +18,7 @@ use super::restore::Restored;
 const OBJECTS_KEY: &[u8] = b"_CHECKPOINTABLE_OBJECT_GRAPH";
 
 /// The signatures by name. A function that was traced several times has one for each trace.
-/// Functions that take composite tensors are left out.
+/// Functions that take extension types are left out.
 pub fn signatures(
     file: &mut GraphFile,
     object_graph: &Bytes,
@@ -128,14 +129,26 @@ fn saved_objects(checkpoint: &Checkpoint) -> Result<CheckpointObjects> {
     proto::decode(&bytes.into(), "the checkpoint's object graph")
 }
 
-/// A tensor in a nest, with the key of the innermost dictionary that holds it.
-type Leaf<'a> = (Option<&'a str>, &'a TensorSpec);
+/// A dense, sparse or ragged tensor in a nest.
+struct Leaf<'a> {
+    /// That of the innermost dictionary that holds it.
+    key: Option<&'a str>,
+    name: &'a str,
+    /// The tensors that make it up, each named by what follows its name.
+    parts: Vec<TensorSpec>,
+}
 
 /// The tensors of a nest, in the order of a function's arguments or results.
 fn tensors(nest: &Structure) -> Vec<Leaf<'_>> {
     let (mut leaves, mut pending) = (Vec::new(), vec![(None, nest)]);
     while let Some((key, nest)) = pending.pop() {
-        leaves.extend(nest.tensor.iter().map(|spec| (key, spec)));
+        if let Some(spec) = &nest.tensor {
+            let parts = vec![TensorSpec { name: String::new(), ..spec.clone() }];
+            leaves.push(Leaf { key, name: &spec.name, parts });
+        } else if let Some(mut parts) = nest.composite.as_deref().and_then(composite::components) {
+            parts.iter_mut().for_each(|part| part.name.insert(0, '/'));
+            leaves.push(Leaf { key, name: "", parts });
+        }
         let items = nest.list.iter().chain(&nest.tuple).flat_map(|sequence| &sequence.items);
         pending.extend(items.rev().map(|item| (None, item)));
         let entries = nest.dictionary.iter().flat_map(|dictionary| &dictionary.fields);
@@ -156,30 +169,36 @@ struct Call<'a> {
 impl Call<'_> {
     fn add_to(self, file: &mut GraphFile, name: &str) -> Result<SignatureDef> {
         let declared = file.function(self.callee)?.signature;
-        let counts = (self.inputs.len() + self.captures.len(), self.outputs.len());
-        ensure!(counts == (declared.inputs.len(), declared.outputs.len()), "has composite tensors");
+        let count = |leaves: &[Leaf]| leaves.iter().map(|leaf| leaf.parts.len()).sum::<usize>();
+        let counts = (count(&self.inputs) + self.captures.len(), count(&self.outputs));
+        ensure!(counts == (declared.inputs.len(), declared.outputs.len()), "has extension types");
         // No name of TensorFlow's has a space.
         let call = format!("call {name}");
-        let info = |tensor, spec: &TensorSpec| TensorInfo {
-            tensor,
-            dtype: spec.dtype,
-            shape: spec.shape.clone(),
-        };
+        let info =
+            |tensor, spec: &TensorSpec| TensorInfo::dense(tensor, spec.dtype, spec.shape.clone());
         let (mut signature, mut nodes) = (SignatureDef::default(), Vec::new());
-        for (&(key, spec), argument) in self.inputs.iter().zip(&declared.inputs) {
-            let stated = [key, Some(&spec.name)].into_iter().flatten();
-            let mut free = stated
-                .chain([&*argument.name])
-                .filter(|name| !name.is_empty() && !signature.inputs.contains_key(*name));
-            let input = free.next().ok_or_else(|| error!("has two inputs of one name"))?;
-            let placeholder = format!("{call} input {}", nodes.len());
-            nodes.push(NodeDef::new(&placeholder, "Placeholder", []));
-            signature.inputs.insert(input.into(), info(placeholder, spec));
+        for leaf in &self.inputs {
+            let is_free = |name: &&str| {
+                let first = format!("{name}{}", leaf.parts[0].name);
+                !name.is_empty() && !signature.inputs.contains_key(&first)
+            };
+            let mut names =
+                leaf.key.into_iter().chain([leaf.name, &declared.inputs[nodes.len()].name]);
+            let input = names.find(is_free).ok_or_else(|| error!("has two inputs of one name"))?;
+            for part in &leaf.parts {
+                let placeholder = format!("{call} input {}", nodes.len());
+                nodes.push(NodeDef::new(&placeholder, "Placeholder", []));
+                signature.inputs.insert(format!("{input}{}", part.name), info(placeholder, part));
+            }
         }
-        for (index, &(key, spec)) in self.outputs.iter().enumerate() {
-            let key = key.filter(|&key| !signature.outputs.contains_key(key));
+        let mut results = (0..).map(|index| format!("{call}:{index}"));
+        for (index, leaf) in self.outputs.iter().enumerate() {
+            let first = |key: &str| format!("{key}{}", leaf.parts[0].name);
+            let key = leaf.key.filter(|key| !signature.outputs.contains_key(&first(key)));
             let output = key.map_or_else(|| format!("output_{index}"), String::from);
-            signature.outputs.insert(output, info(format!("{call}:{index}"), spec));
+            for (part, result) in leaf.parts.iter().zip(&mut results) {
+                signature.outputs.insert(format!("{output}{}", part.name), info(result, part));
+            }
         }
         let operands: Vec<String> =
             nodes.iter().map(|node| node.name.clone()).chain(self.captures).collect();

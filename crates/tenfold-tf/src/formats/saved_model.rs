@@ -11,7 +11,7 @@ use super::graph_file::GraphFile;
 use super::import::{Request, import};
 use super::proto::{self, MetaGraph, SavedModelProto, SignatureDef, TensorInfo};
 use super::restore::{self, Restored, Variables};
-use super::{Folder, Imported, Port, graph_def, objects, startup, suggest, tensor};
+use super::{Folder, Imported, Port, composite, graph_def, objects, startup, suggest, tensor};
 
 pub const SAVED_MODEL_FILE: &str = "saved_model.pb";
 const CHECKPOINT: &str = "variables/variables";
@@ -70,6 +70,7 @@ impl SavedModel {
         }
         startup::schedule(&mut file, initializers, &mut restored).at(&location)?;
         let mut signatures = meta.signatures;
+        signatures.values_mut().for_each(composite::flatten);
         if signatures.is_empty() {
             signatures = objects::signatures(
                 &mut file,
@@ -109,10 +110,7 @@ impl SavedModel {
         let signature = self.signature(signature)?;
         let port = |(name, info): (&String, &TensorInfo)| {
             let shape = info.shape.as_ref().map_or(Ok(Shape::UNRANKED), tensor::shape)?;
-            ensure!(
-                !info.tensor.is_empty(),
-                "'{name}' is sparse or ragged, which is not supported"
-            );
+            ensure!(!info.tensor.is_empty(), "the signature names no tensor for '{name}'");
             let ty = Type::tensor(shape, self.file.element(tensor::element_type(info.dtype)?));
             Ok(Port { name: name.clone(), ty, default: None })
         };

@@ -3,7 +3,7 @@
 
 mod files;
 mod resources;
-pub(crate) mod rows;
+pub mod rows;
 
 use std::any::Any;
 use std::ops::Range;

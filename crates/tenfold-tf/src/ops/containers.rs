@@ -1,4 +1,6 @@
-//! Optional values and tensor maps.
+//! Optional values, composite tensors and tensor maps, each in a variant.
+
+use std::sync::Arc;
 
 use super::collector::{joined, sized};
 use super::prelude::*;
@@ -9,6 +11,8 @@ family![
     OptionalNone,
     OptionalHasValue,
     OptionalGetValue,
+    CompositeTensorVariantFromComponents,
+    CompositeTensorVariantToComponents,
     EmptyTensorMap,
     TensorMapInsert,
     TensorMapErase,
@@ -96,14 +100,50 @@ impl HostRules for OptionalGetValue {
     }
 
     fn run(&self, _: &Host) -> Result<Vec<Tensor>> {
-        let (components, types) =
-            (variant::contents(Kind::Optional, &self.optional)?, self.infer()?);
+        let components = variant::contents(Kind::Optional, &self.optional)?;
         ensure!(!components.is_empty(), "got an optional that has no value");
-        let (found, count) = (components.len(), types.len());
-        ensure!(found == count, "needs {count} components, but the optional has {found}");
-        components.iter().zip(&types).try_for_each(|(component, ty)| expect_type(component, ty))?;
-        Ok(components)
+        expect_types(components, &self.infer()?)
     }
+}
+
+host_op! {
+    /// A variant that holds the parts of an extension type, which `metadata` describes.
+    Pure "tf.CompositeTensorVariantFromComponents"
+        CompositeTensorVariantFromComponents(components: [Tensor]) { metadata: Arc<[u8]> } -> encoded
+}
+
+impl HostRules for CompositeTensorVariantFromComponents {
+    fn infer(&self) -> Result<Type> {
+        Ok(variant::scalar_type())
+    }
+
+    fn run(&self, _: &Host) -> Result<Tensor> {
+        let components: Result<Vec<_>> = self.components.iter().map(Contents::data).collect();
+        variant::scalar(Kind::Composite, components?)
+    }
+}
+
+host_op! {
+    /// The parts of the extension type in `encoded`.
+    Pure "tf.CompositeTensorVariantToComponents" CompositeTensorVariantToComponents(encoded: Variant)
+        { metadata: Arc<[u8]>, types "Tcomponents": List<Type> => derived::elements } -> [components]
+}
+
+impl HostRules for CompositeTensorVariantToComponents {
+    fn infer(&self) -> Result<Vec<Type>> {
+        Ok(self.types.iter().cloned().map(Type::unranked).collect())
+    }
+
+    fn run(&self, _: &Host) -> Result<Vec<Tensor>> {
+        expect_types(variant::contents(Kind::Composite, &self.encoded)?, &self.infer()?)
+    }
+}
+
+fn expect_types(components: Vec<Tensor>, types: &[Type]) -> Result<Vec<Tensor>> {
+    let (found, count) = (components.len(), types.len());
+    ensure!(found == count, "needs {count} components, but the variant holds {found}");
+    components.iter().zip(types).try_for_each(|(component, ty)| expect_type(component, ty))?;
+    Ok(components)
 }
 
 fn expect_type(tensor: &Tensor, ty: &Type) -> Result<()> {

@@ -84,6 +84,7 @@ families![
     sharding,
     slicing,
     sparse,
+    sparse_matrices,
     special,
     stacks,
     strings,

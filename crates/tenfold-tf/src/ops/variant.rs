@@ -12,6 +12,8 @@ pub enum Kind {
     Optional,
     Map,
     Ragged,
+    Matrix,
+    Composite,
 }
 
 impl Kind {
@@ -21,6 +23,8 @@ impl Kind {
             Kind::Optional => "an optional value",
             Kind::Map => "a tensor map",
             Kind::Ragged => "a ragged tensor",
+            Kind::Matrix => "a sparse matrix",
+            Kind::Composite => "a composite tensor",
         }
     }
 }

@@ -79,7 +79,7 @@ pub fn export_saved_model(
 fn infos(tensors: Tensors) -> Result<BTreeMap<String, TensorInfo>> {
     let info = |(port, node): (crate::formats::Port, String)| {
         let (dtype, shape) = (element_number(&port.ty)?, Some(shape_proto(port.ty.shape())));
-        Ok((port.name, TensorInfo { tensor: format!("{node}:0"), dtype, shape }))
+        Ok((port.name, TensorInfo::dense(format!("{node}:0"), dtype, shape)))
     };
     tensors.into_iter().map(info).collect()
 }

@@ -76,8 +76,16 @@ pub struct Trace {
 pub struct Structure {
     #[prost(bool, tag = "14")]
     pub flag: bool,
+    #[prost(sint64, optional, tag = "12")]
+    pub integer: Option<i64>,
+    #[prost(message, optional, tag = "31")]
+    pub shape: Option<TensorShape>,
+    #[prost(int32, optional, tag = "32")]
+    pub dtype: Option<i32>,
     #[prost(message, optional, tag = "33")]
     pub tensor: Option<TensorSpec>,
+    #[prost(message, optional, boxed, tag = "34")]
+    pub composite: Option<Box<TypeSpec>>,
     #[prost(message, optional, tag = "51")]
     pub list: Option<Sequence>,
     #[prost(message, optional, tag = "52")]
@@ -86,6 +94,15 @@ pub struct Structure {
     pub dictionary: Option<Dictionary>,
     #[prost(message, optional, tag = "54")]
     pub named_tuple: Option<NamedTuple>,
+}
+
+/// The type of a value that is made of tensors, such as a sparse one.
+#[derive(Clone, PartialEq, Message)]
+pub struct TypeSpec {
+    #[prost(int32, tag = "1")]
+    pub class: i32,
+    #[prost(message, optional, tag = "2")]
+    pub state: Option<Structure>,
 }
 
 #[derive(Clone, PartialEq, Message)]

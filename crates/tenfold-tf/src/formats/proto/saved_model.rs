@@ -144,4 +144,33 @@ pub struct TensorInfo {
     pub dtype: i32,
     #[prost(message, optional, tag = "3")]
     pub shape: Option<TensorShape>,
+    #[prost(message, optional, tag = "4")]
+    pub sparse: Option<SparseInfo>,
+    #[prost(message, optional, tag = "5")]
+    pub composite: Option<CompositeInfo>,
+}
+
+impl TensorInfo {
+    pub fn dense(tensor: String, dtype: i32, shape: Option<TensorShape>) -> TensorInfo {
+        TensorInfo { tensor, dtype, shape, ..TensorInfo::default() }
+    }
+}
+
+/// The names of a sparse tensor's components.
+#[derive(Clone, PartialEq, Message)]
+pub struct SparseInfo {
+    #[prost(string, tag = "1")]
+    pub values: String,
+    #[prost(string, tag = "2")]
+    pub indices: String,
+    #[prost(string, tag = "3")]
+    pub dense_shape: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct CompositeInfo {
+    #[prost(message, optional, tag = "1")]
+    pub spec: Option<super::TypeSpec>,
+    #[prost(message, repeated, tag = "2")]
+    pub components: Vec<TensorInfo>,
 }

@@ -1,10 +1,9 @@
 //! Splits lines of CSV into typed columns.
 
 use std::borrow::Cow;
-use std::str::FromStr;
 use std::sync::Arc;
 
-use tenfold_tensor::Element;
+use tenfold_text::numbers;
 
 use crate::ops::collector::with_room;
 use crate::ops::prelude::*;
@@ -62,10 +61,12 @@ impl HostRules for DecodeCSV {
                 Some(&field[..]).filter(|field| !field.is_empty() && **field != *self.na_value)
             });
             match default.dtype()? {
-                DType::F32 => numbers::<f32>(given, default, index, shape),
-                DType::F64 => numbers::<f64>(given, default, index, shape),
-                DType::I32 => numbers::<i32>(given, default, index, shape),
-                DType::I64 => numbers::<i64>(given, default, index, shape),
+                dtype if dtype != DType::String => {
+                    let default: Vec<_> = default.data()?.scalars().collect();
+                    let parsed =
+                        values(given, &default, index, |field| numbers::parse(field, dtype))?;
+                    Ok(Tensor::from_fn(dtype, shape, |row| parsed[row])?)
+                }
                 _ => {
                     let copy = |field: &[u8]| Some(field.to_vec());
                     Ok(Tensor::from_strings(
@@ -143,16 +144,6 @@ fn unquote(rest: &mut &[u8], separator: u8) -> Result<Vec<u8>, &'static str> {
             Some(_) => return Err("a quote inside a quoted field is not doubled"),
         }
     }
-}
-
-fn numbers<'a, T: Element + FromStr>(
-    fields: impl Iterator<Item = Option<&'a [u8]>>,
-    default: &Operand,
-    column: usize,
-    shape: &[usize],
-) -> Result<Tensor> {
-    let parse = |field: &[u8]| str::from_utf8(field.trim_ascii()).ok()?.parse::<T>().ok();
-    Ok(Tensor::from_vec(shape, values(fields, default.slice()?, column, parse)?)?)
 }
 
 fn values<'a, T: Clone>(

@@ -3,7 +3,7 @@
 use tenfold_tensor::element_count;
 
 use super::coo::{self, Coo, Sparse, expect_ascending, to_sizes};
-use crate::ops::collector::{Collector, any_vector, integers, sized};
+use crate::ops::collector::{Collector, any_vector, integers, sized, with_room};
 use crate::ops::numbers::repeated;
 use crate::ops::prelude::*;
 
@@ -50,8 +50,9 @@ impl HostRules for SparseToDense {
         let (indices, rank) = (integers(&self.sparse_indices)?, shape.len());
         let (index, total) =
             (|entry: usize| &indices[entry * rank..][..rank], element_count(&shape)?);
-        let mut places = Vec::new();
-        for entry in 0..self.extent()?[0].get().unwrap_or(0) {
+        let count = self.extent()?[0].get().unwrap_or(0);
+        let mut places = with_room(count)?;
+        for entry in 0..count {
             places.push((coo::position(index(entry), &shape)?, entry));
             if self.validate_indices && entry > 0 {
                 expect_ascending(index(entry - 1), index(entry))?;

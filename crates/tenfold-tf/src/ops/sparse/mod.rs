@@ -1,6 +1,6 @@
 //! Ops on sparse tensors, each of which is three operands: indices, values and a dense shape.
 
-mod algebra;
+pub(super) mod algebra;
 mod arithmetic;
 pub(super) mod coo;
 mod counting;

@@ -92,10 +92,10 @@ impl GraphFlags {
     }
 
     fn import(&self, path: &Path) -> Result<(Vec<(String, Imported)>, Startup)> {
-        let Some(mut model) = internal::open_stored(path, self.tags.as_deref())? else {
+        let Some(model) = internal::open_stored(path, self.tags.as_deref())? else {
             return Ok((self.functions(path)?, Startup::default()));
         };
-        let model = model.with_library(internal::read_library(&self.op_library)?);
+        let mut model = model.with_library(internal::read_library(&self.op_library)?);
         let selection = Selection {
             signature: self.signature.as_deref(),
             feeds: &self.feed,

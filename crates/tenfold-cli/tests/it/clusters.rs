@@ -79,6 +79,29 @@ fn each_check_on_clusters_has_a_switch() {
 }
 
 #[test]
+fn a_predicate_keeps_its_identity_in_a_cluster() {
+    let text = r#"
+      func.func @main(%x: tensor<f32>, %y: tensor<f32>) -> tensor<f32> {
+        %r = tf_executor.graph {
+          %p, %c0 = tf_executor.island wraps "tf.Less"(%x, %y) : (tensor<f32>, tensor<f32>) -> tensor<i1>
+          %q, %c1 = tf_executor.island wraps "tf.Identity"(%p) : (tensor<i1>) -> tensor<i1>
+          %xf, %xt, %c2 = tf_executor.Switch %x, %p : tensor<f32>
+          %yf, %yt, %c3 = tf_executor.Switch %y, %q : tensor<f32>
+          %t, %c4 = tf_executor.island wraps "tf.Mul"(%xt, %yt) : (tensor<f32>, tensor<f32>) -> tensor<f32>
+          %m, %i, %c5 = tf_executor.Merge %xf, %t : tensor<f32>
+          tf_executor.fetch %m : tensor<f32>
+        }
+        return %r : tensor<f32>
+      }"#;
+    let mark = "--tf-mark-for-compilation=tf_xla_min_cluster_size=1";
+    for passes in [&[mark, "--tf-encapsulate-subgraphs"][..], &["--tf-executor-island-coarsening"]]
+    {
+        let found = run(&opt(text, passes), json!({"arg0": 2.0, "arg1": 3.0}));
+        assert_eq!(found, json!({"result0": 6.0}), "{passes:?}");
+    }
+}
+
+#[test]
 fn an_outlined_cluster_is_exported_as_a_function() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("graph.pbtxt");

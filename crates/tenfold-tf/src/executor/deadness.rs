@@ -7,8 +7,10 @@
 use rustc_hash::FxHashMap;
 use tenfold_ir::{MAX_DEPTH, Module, Name, Op, Value};
 
-use super::nodes::{inputs, split_controls, wrapped_op};
-use super::ops::{ControlTrigger, Enter, Exit, LoopCond, Merge, Sink, Source, Switch, SwitchN};
+use super::nodes::{body, inputs, producer_in, split_controls};
+use super::ops::{
+    ControlTrigger, Enter, Exit, Island, LoopCond, Merge, Sink, Source, Switch, SwitchN,
+};
 use super::schedule::{Step, schedule};
 use crate::ops::Identity;
 
@@ -188,10 +190,31 @@ impl Deadness {
             };
         } else if is_switch(module, node) {
             self.switch(module, node, live);
-        } else if let Some(op) = wrapped_op(module, node).filter(|&op| module.is::<Identity>(op)) {
-            self.originals.insert(module.results(node)[0], self.original(module.operands(op)[0]));
+        } else if module.is::<Island>(node) {
+            self.note_copies(module, node);
         }
         live
+    }
+
+    /// Finds the outputs of `island` that are copies of an input, or of an earlier output.
+    fn note_copies(&mut self, module: &Module, island: Op) {
+        let (block, end) = body(module, island);
+        let mut sources = FxHashMap::default();
+        for op in module.ops(block).filter(|&op| module.is::<Identity>(op)) {
+            let input = module.operands(op)[0];
+            sources.insert(module.results(op)[0], *sources.get(&input).unwrap_or(&input));
+        }
+        let mut first_outputs = FxHashMap::default();
+        for (&output, yielded) in module.results(island).iter().zip(module.operands(end)) {
+            let source = *sources.get(yielded).unwrap_or(yielded);
+            let original = match producer_in(module, block, source) {
+                Some(_) => *first_outputs.entry(source).or_insert(output),
+                None => self.original(source),
+            };
+            if original != output {
+                self.originals.insert(output, original);
+            }
+        }
     }
 
     fn original(&self, value: Value) -> Value {

@@ -1,6 +1,7 @@
 """Fills fuzz/corpus with small valid inputs for each fuzz target."""
 
 import argparse
+import gzip
 import hashlib
 import itertools
 import re
@@ -57,6 +58,14 @@ def models() -> Iterator[bytes]:
         yield b"".join(path.read_bytes() + _END_OF_FILE for path in files if path.exists())
 
 
+def lite_models() -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in _FIXTURES.glob("*.tflite"))
+    with gzip.open(_FIXTURES / "lite_ops.gz") as records:
+        while line := records.readline():
+            model, values = map(int, line.split(b"\t")[-2:])
+            yield records.read(model + values)[:model]
+
+
 def save(target: str, inputs: Iterable[bytes]) -> None:
     folder = cache.REPOSITORY / "fuzz" / "corpus" / target
     folder.mkdir(parents=True, exist_ok=True)
@@ -73,6 +82,7 @@ def main() -> int:
     save("text", sources)
     save("bytecode", bytecodes(program, sources))
     save("saved_model", models())
+    save("tflite", lite_models())
     return 0
 
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tenfold_ir::{Tensor, Type};
+use tenfold_ir::{Quantized, Tensor, Type};
 use tenfold_tf::formats::Port;
 
 use crate::DType;
@@ -17,15 +17,24 @@ pub struct TensorSpec {
     pub(crate) default: Option<Tensor>,
     /// Whether an input may have other sizes than these, as in TensorFlow Lite.
     pub(crate) is_resizable: bool,
+    /// What the integers stand for, if `ty` has only those that store them.
+    pub(crate) quantized: Option<Quantized>,
 }
 
 impl TensorSpec {
     pub(crate) fn new(name: impl Into<String>, ty: Type) -> TensorSpec {
-        TensorSpec { name: name.into(), alias: None, ty, default: None, is_resizable: false }
+        TensorSpec {
+            name: name.into(),
+            alias: None,
+            ty,
+            default: None,
+            is_resizable: false,
+            quantized: None,
+        }
     }
 
     pub(crate) fn of_port(Port { name, ty, default }: Port) -> TensorSpec {
-        TensorSpec { name, alias: None, ty, default, is_resizable: false }
+        TensorSpec { name, alias: None, ty, default, is_resizable: false, quantized: None }
     }
 
     pub(crate) fn answers_to(&self, name: &str) -> bool {
@@ -48,6 +57,16 @@ impl TensorSpec {
         Some(self.ty.shape().dims()?.iter().map(|dim| dim.get()).collect())
     }
 
+    /// The scale and zero point of quantized elements, if one pair serves them all. Each element
+    /// stands for `(stored - zero_point) * scale`.
+    pub fn quantization(&self) -> Option<(f32, i64)> {
+        let quantized = self.quantized.as_ref().or(self.ty.quantized())?;
+        match (&quantized.scales[..], &quantized.zero_points[..]) {
+            ([scale], [zero_point]) => Some((scale.get() as f32, *zero_point)),
+            _ => None,
+        }
+    }
+
     /// Whether this is an input that may be left out.
     pub fn is_optional(&self) -> bool {
         self.default.is_some()
@@ -59,6 +78,10 @@ impl fmt::Display for TensorSpec {
         let element = self.ty.element().to_string();
         let other = || element.trim_start_matches("!tf_type.").to_string();
         let element = self.dtype().map_or_else(other, |dtype| dtype.to_string());
-        write!(f, "{element} {}", self.ty.shape())
+        write!(f, "{element} {}", self.ty.shape())?;
+        match self.quantization() {
+            Some((scale, zero_point)) => write!(f, ", scale {scale}, zero point {zero_point}"),
+            None => Ok(()),
+        }
     }
 }

@@ -76,7 +76,11 @@ impl Convert {
         // A StableHLO program stays as it is, unless it is given shapes.
         let program = (!self.stablehlo.are_given()).then(|| internal::read_mlir(&self.model));
         let mut module = match program {
-            Some(Ok(module)) if !internal::has_tensorflow_ops(&module) => module,
+            Some(Ok(module))
+                if !internal::has_tensorflow_ops(&module) && !tenfold_lite::is_model(&module) =>
+            {
+                module
+            }
             _ => self.stablehlo.lower(&self.model, &self.graph)?,
         };
         if self.stablehlo.composites {

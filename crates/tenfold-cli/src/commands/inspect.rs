@@ -92,7 +92,14 @@ impl Inspect {
 impl Finding<'_> {
     fn to_json(&self) -> Value {
         let specs = |specs: &[TensorSpec]| -> Map<String, Value> {
-            let describe = |spec: &TensorSpec| json!({ "dtype": spec.dtype().map(|dtype| dtype.to_string()), "shape": spec.shape() });
+            let describe = |spec: &TensorSpec| {
+                let dtype = spec.dtype().map(|dtype| dtype.to_string());
+                let mut facts = json!({ "dtype": dtype, "shape": spec.shape() });
+                if let Some((scale, zero_point)) = spec.quantization() {
+                    facts["quantization"] = json!({ "scale": scale, "zero_point": zero_point });
+                }
+                facts
+            };
             specs.iter().map(|spec| (spec.name().into(), describe(spec))).collect()
         };
         let Report { ops, parameters, parameter_bytes, flops, unsupported, .. } = &self.report;

@@ -5,6 +5,7 @@ mod clusters;
 mod data_sets;
 mod graphs;
 mod input_files;
+mod lite;
 mod mutations;
 mod opt;
 mod pass_files;

@@ -67,11 +67,6 @@ pub(super) fn result_element(op: &OpView) -> Option<Attribute> {
     op.declared.last()?.storage()?.into_attribute()
 }
 
-/// The stored element type of the first operand.
-pub(super) fn operand_element(op: &OpView) -> Option<Attribute> {
-    op.operands.first()?.ty.storage()?.into_attribute()
-}
-
 pub(super) fn result_count(op: &OpView) -> Option<Attribute> {
     i32::try_from(op.declared.len()).ok()?.into_attribute()
 }

@@ -7,9 +7,7 @@
 use tenfold_ir::{Attributes, DType, Elements, OpDef, OpView, Result, Signature, Types};
 use tenfold_ir::{declare_op, ensure, family};
 
-use super::builtin::{
-    Builtin, builtins, definition, operand_count, operand_element, result_count, result_element,
-};
+use super::builtin::{Builtin, builtins, definition, operand_count, result_count, result_element};
 pub use super::kinds::*;
 use crate::file::schema::Field;
 
@@ -32,8 +30,8 @@ builtins! {
     Pure [150 116 "tfl.gelu" Gelu] { (input) -> (output) 0 approximate: Bool = false }
     Pure [53 37 "tfl.cast" Cast] {
         (input) -> (output)
-        0 in_data_type: MaybeElement => operand_element,
-        1 out_data_type: MaybeElement => result_element,
+        0 in_data_type: MaybeElement,
+        1 out_data_type: MaybeElement,
     }
     Pure [80 58 "tfl.fake_quant" FakeQuant] {
         (input) -> (output)

@@ -17,6 +17,8 @@ pub mod flexbuffer;
 mod reader;
 pub(crate) mod schema;
 mod tensor;
+#[cfg(test)]
+mod tests;
 mod versions;
 mod writer;
 

@@ -1,6 +1,8 @@
 //! Reads a `.tflite` file as a module of `tfl` ops.
 
-use rustc_hash::FxHashSet;
+use std::cell::{Cell, RefCell};
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{
     Attribute, Attributes, Builder, Context, DType, Declared, Elements, Fallback, List, Location,
@@ -68,6 +70,8 @@ fn read_model(name: Name, bytes: &Buffer) -> Result<Module> {
         codes: take_tables(&mut root, "operator_codes"),
         buffers: take_tables(&mut root, "buffers"),
         functions: function_names(&subgraphs),
+        constants: RefCell::default(),
+        copied: Cell::default(),
         marks_ranks: tensors.iter().flatten().any(|record| record.value("has_rank") == Some(true)),
     };
     let signatures = take_tables(&mut root, "signature_defs").into_iter();
@@ -120,9 +124,34 @@ struct Model<'a> {
     buffers: Vec<Attributes>,
     functions: Vec<Name>,
     marks_ranks: bool,
+    /// Constants by the address and size of their bytes, since subgraphs share weights.
+    constants: RefCell<FxHashMap<(usize, usize, DType, usize), Tensor>>,
+    /// The bytes of the file that have been copied or unpacked so far.
+    copied: Cell<usize>,
 }
 
 impl Model<'_> {
+    /// Buffers may overlap, so a small file could ask for any number of copies.
+    fn count_copy(&self, bytes: &Buffer) -> Result<()> {
+        self.copied.update(|copied| copied.saturating_add(bytes.len()));
+        ensure!(self.copied.get() / 8 <= self.bytes.len(), "its buffers overlap over and over");
+        Ok(())
+    }
+
+    fn constant(&self, dtype: DType, dims: &[usize], bytes: Buffer) -> Result<Tensor> {
+        if dtype.bits() >= 8 {
+            return tensor::unpack(dtype, dims, bytes);
+        }
+        let key = (bytes.as_ptr().addr(), bytes.len(), dtype, tenfold_tensor::element_count(dims)?);
+        if let Some(known) = self.constants.borrow().get(&key) {
+            return Ok(known.reshape(dims)?);
+        }
+        self.count_copy(&bytes)?;
+        let unpacked = tensor::unpack(dtype, dims, bytes)?;
+        self.constants.borrow_mut().insert(key, unpacked.clone());
+        Ok(unpacked)
+    }
+
     /// Bytes that lie after the flatbuffer, as those of a model over 2 GB do.
     fn beyond(&self, offset: i64, size: i64) -> Result<Option<Buffer>> {
         let (start, size) = (offset as usize, size as usize);
@@ -343,13 +372,14 @@ impl<'a> Subgraph<'a> {
             (Some(dtype), None) => match record.remove("sparsity") {
                 Some(sparsity) => {
                     let count = data.len() * tensor::per_byte(dtype) / dtype.width().max(1);
-                    let stored = Elements::from(tensor::unpack(dtype, &[count], data)?);
+                    let stored = Elements::from(self.model.constant(dtype, &[count], data)?);
                     NewOp::new::<ops::PseudoSparseConst>(&[])
                         .attribute("compressed_data", stored)
                         .attribute("s_param", sparsity)
                 }
                 None => {
-                    let value = Elements::from(tensor::unpack(dtype, &ty.static_dims()?, data)?);
+                    let value =
+                        Elements::from(self.model.constant(dtype, &ty.static_dims()?, data)?);
                     let def = ty
                         .quantized()
                         .map_or(ops::PseudoConst::def(), |_| ops::PseudoQConst::def());
@@ -382,6 +412,7 @@ impl<'a> Subgraph<'a> {
                 let offset = take_int(&mut table, "large_custom_options_offset");
                 let large =
                     model.beyond(offset, take_int(&mut table, "large_custom_options_size"))?;
+                large.iter().try_for_each(|bytes| model.count_copy(bytes))?;
                 let options = large.map(Attribute::string).or(table.remove("custom_options"));
                 NewOp::new::<ops::Custom>(&[])
                     .attribute("custom_code", text(code, "custom_code"))

@@ -40,6 +40,11 @@ impl Written {
 /// The file for a verified module. Its first subgraph is `@main`, or else the first function.
 /// Equal constants share their bytes, and each op has the lowest version that can run it.
 pub fn write(module: &Module) -> Result<Written> {
+    write_within(module, LARGEST)
+}
+
+/// The data goes after the flatbuffer if that would otherwise have more than `largest` bytes.
+pub(super) fn write_within(module: &Module, largest: usize) -> Result<Written> {
     let mut functions: Vec<Function> = func::all(module).collect();
     ensure!(!functions.is_empty(), "the module has no function to write");
     functions.sort_by_key(|function| function.name(module) != "main");
@@ -69,7 +74,7 @@ pub fn write(module: &Module) -> Result<Written> {
         .with("metadata_buffer", Some(unnamed).filter(|list| !list.is_empty()));
     let buffers = writer.buffers.items;
     let mut file = with_data_inside(&root, &buffers)?;
-    if file.size() > LARGEST {
+    if file.size() > largest {
         file = with_data_after(&root, &buffers)?;
     }
     if let Some(files) = attributes.value::<Elements>(FILES) {
@@ -319,7 +324,12 @@ impl Writer<'_> {
         let mut options = Attributes::new().with(CASE, i32::from(builtin.options));
         for (field, declared) in builtin.fields.iter().zip(op.def.attributes) {
             let value: Option<Attribute> = op.attribute(declared)?;
-            if matches!(declared.fallback, Fallback::Default(default) if default() == value) {
+            // A file can tell an empty string from none.
+            let is_stated =
+                matches!(field.kind, Kind::Bytes) && op.attributes.get(field.name).is_some();
+            if !is_stated
+                && matches!(declared.fallback, Fallback::Default(default) if default() == value)
+            {
                 continue;
             }
             let index = |symbol: &Symbol| self.subgraph_index(&symbol.0);

@@ -119,8 +119,11 @@ pub(super) fn block_scales(source: &Module, value: Value) -> Result<Option<(Tens
     let body = source.defining_op(value).and_then(|op| source.parent_block(op));
     let mut tensors =
         body.into_iter().flat_map(|body| source.ops(body)).flat_map(|op| source.results(op));
-    let scales = tensors
-        .find(|&&each| record(source, each).and_then(|each| each.value("index")) == Some(index));
+    let is_wanted = |&&each: &&Value| {
+        source.constant(each).is_some_and(|constant| constant.stored().dtype().is_float())
+            && record(source, each).and_then(|each| each.value("index")) == Some(index)
+    };
+    let scales = tensors.find(is_wanted);
     let scales = scales.and_then(|&scales| source.constant(scales));
     let scales =
         scales.ok_or_else(|| error!("needs the scales in tensor {index} to be a constant"))?;

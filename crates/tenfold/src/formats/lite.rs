@@ -59,6 +59,7 @@ pub(crate) fn entries(module: Module, options: &Options) -> Result<Vec<Entry>> {
         };
         let spec = |(name, value): &(String, Value)| TensorSpec {
             is_resizable: entry.is_resizable,
+            quantized: module.ty(*value).quantized().cloned(),
             ..TensorSpec::new(name, tenfold_lite::raised_type(module.ty(*value)))
         };
         let (inputs, outputs) =

@@ -2,4 +2,5 @@
 
 mod composites;
 mod export;
+mod lite_ops;
 mod tf_ops;

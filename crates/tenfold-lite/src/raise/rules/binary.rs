@@ -87,8 +87,7 @@ fn divide<'b>(n: &Node<'b>) -> Result<Term<'b>> {
 
 fn prelu<'b>(n: &Node<'b>) -> Result<Term<'b>> {
     if !n.is_quantized(0) {
-        let x = n.x(0);
-        return Ok(x.is_negative().select(x * n.x(1), x));
+        return Ok(n.x(0).at_least(0) + n.x(0).at_most(0) * n.x(1));
     }
     let (x, scale, to) = (n.centred(0)?, n.affine(0)?.scale, n.target()?);
     let scaled = |x, scale: f32| rescale(x, &[Factor::new(scale / to.scale)], Rounding::Twice);

@@ -13,7 +13,7 @@ pub(super) const RULES: Rules = &[
     ("conv_3d_transpose", One(|n| volume(n, "Conv3DBackpropInputV2", 2))),
     ("fully_connected", Many(fully_connected)),
     ("batch_matmul", One(batch_matmul)),
-    ("rfft2d", Same("RFFT2D", &[])),
+    ("rfft2d", Many(fourier)),
 ];
 
 /// A product of an op's input with its weights, plus its bias.
@@ -227,4 +227,12 @@ fn batch_matmul<'b>(n: &Node<'b>) -> Result<Term<'b>> {
     let (is_asymmetric, rounding) = (op.asymmetric_quantize_inputs, Rounding::Twice);
     Product { input, weights: n.x(1), places: [0, 1, 2], group: &[-1], is_asymmetric, rounding }
         .finish(n, |x, y| x.tf_with("BatchMatMulV2", &[y], options.clone()))
+}
+
+/// An input that is shorter than the transform is padded with zeros.
+fn fourier<'b>(n: &Node<'b>) -> Result<Vec<Term<'b>>> {
+    let (x, lengths) = (n.x(0), n.x(1));
+    let none = x.shape().zeros_like();
+    let missing = none.columns(2, 0).concat((lengths - x.shape().columns(-2, 0)).at_least(0));
+    n.tf("RFFT2D", &[x.tf("Pad", &[stack([none, missing], 1)]), lengths], attributes!())
 }

@@ -77,7 +77,7 @@ fn sqrt<'b>(n: &Node<'b>) -> Result<Term<'b>> {
     if !n.is_quantized(0) {
         return Ok(n.x(0).sqrt());
     }
-    table(n, |from, to| Box::new(move |x| to.step(from.real(x).sqrt() / to.scale)))
+    table(n, |from, to| Box::new(move |x| to.step((from.real(x).sqrt() / to.scale).trunc())))
 }
 
 fn rsqrt<'b>(n: &Node<'b>) -> Result<Term<'b>> {
@@ -85,7 +85,9 @@ fn rsqrt<'b>(n: &Node<'b>) -> Result<Term<'b>> {
         return Ok(n.x(0).rsqrt());
     }
     table(n, |from, to| match from.dtype {
-        DType::I16 => Box::new(move |x| to.step(from.real(x).sqrt().recip() / to.scale)),
+        DType::I16 => tables::interpolated(from, to, |x| {
+            if x > 0.0 { x.sqrt().recip() } else { to.real(to.range.1) }
+        }),
         _ => tables::rsqrt(from, to),
     })
 }

@@ -44,7 +44,8 @@ pub fn export_saved_model(
         store_paths(&mut initializer, &startup.assets)?;
         let (node, paths) = writer.initializer(initializer)?;
         let nodes = Some(NodeNames { names: vec![node] });
-        collections.insert(INIT_COLLECTIONS[0].into(), Collection { nodes, ..Collection::default() });
+        collections
+            .insert(INIT_COLLECTIONS[0].into(), Collection { nodes, ..Collection::default() });
         for (asset, (_, node)) in startup.assets.into_iter().zip(paths) {
             files.push((format!("{ASSETS}/{}", asset.name), asset.contents.to_vec()));
             let info = TensorInfo { tensor: format!("{node}:0"), ..TensorInfo::default() };

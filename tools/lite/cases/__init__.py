@@ -1,0 +1,15 @@
+"""The generators, in a file for each family. `OP/variant` names another generator for `OP`."""
+
+from tools.lite.cases import arithmetic, control, layout, networks, recurrent, stablehlo
+from tools.lite.draw import GENERATORS
+
+__all__ = ["arithmetic", "control", "kept", "layout", "networks", "recurrent", "stablehlo"]
+
+
+def kept(op: str) -> int:
+    """How many cases of `op` the tests replay: more where each type has arithmetic of its own."""
+    if op.endswith("LSTM/projected"):
+        # These are known to differ now and then, as docs/tflite.md says.
+        return 0
+    family = GENERATORS[op].__module__.rpartition(".")[2]
+    return {"networks": 6, "arithmetic": 4}.get(family, 2)

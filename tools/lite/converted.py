@@ -74,7 +74,9 @@ def _convert(folder: str, model: Any, mode: str) -> bytes:
 
 def _networks(target: Path) -> None:
     every_mode = ["float", "float16", "dynamic", "int8", "int16x8"]
-    networks = {_vision: every_mode, _transformer: every_mode, _looping: ["float"]}
+    networks = {_vision: every_mode, _looping: ["float"]}
+    # LiteRT's reference kernels abort on this one in int16x8.
+    networks[_transformer] = every_mode[:-1]
     networks[_recurrent] = ["float", "dynamic", "int8"]
     for make, modes in networks.items():
         tf_keras.utils.set_random_seed(0)

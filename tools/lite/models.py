@@ -45,12 +45,7 @@ def check(program: Tenfold, path: Path) -> bool:
     )
     kernels = "reference" if is_integer else "xnnpack"
     runner = runners.interpreter(data, kernels, experimental_preserve_all_tensors=is_integer)
-    inputs = {
-        each["name"]: (
-            random.random(each["shape"]) * (1 if each["dtype"] == np.float32 else 100)
-        ).astype(each["dtype"])
-        for each in runner.get_input_details()
-    }
+    inputs = {each["name"]: _sample(random, each) for each in runner.get_input_details()}
     try:
         [expected] = runners.invoke(runner, [inputs])
     except RuntimeError as error:
@@ -63,6 +58,13 @@ def check(program: Tenfold, path: Path) -> bool:
     if is_integer:
         return _check_each_op(program, data, runner) and lost is None
     return worst <= runners.TOLERANCE and lost is None
+
+
+def _sample(random: np.random.Generator, port: Any) -> runners.Array:
+    """Floats lie around zero: the logarithm of a spectrum is ill conditioned for other noise."""
+    shape, dtype = port["shape"], port["dtype"]
+    values = random.uniform(-1, 1, shape) if dtype == np.float32 else random.integers(0, 100, shape)
+    return np.asarray(values, dtype)
 
 
 def _flags(flag: str, arrays: runners.Arrays) -> list[str]:

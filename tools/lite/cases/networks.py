@@ -259,11 +259,12 @@ def _boxes(d: Draw, count: int) -> Any:
 @generates("NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5")
 def _suppression(d: Draw, name: str) -> None:
     operands = [_boxes(d, 12), d.input([12], F32, d.random.random(12)), d.constant(d.whole(1, 9))]
-    operands += [d.constant(0.4, F32), d.constant(0.2, F32)]
+    softness = 0.0 if name.endswith("4") else d.pick(0.0, 0.5)
+    operands += [d.constant(1.0 if softness else 0.4, F32), d.constant(0.2, F32)]
     if name.endswith("4"):
         d.op(name, operands, [I32, I32])
     else:
-        d.op(name, [*operands, d.constant(d.pick(0.0, 0.5), F32)], [I32, F32, I32])
+        d.op(name, [*operands, d.constant(softness, F32)], [I32, F32, I32])
 
 
 @generates("TFLite_Detection_PostProcess")
@@ -283,12 +284,13 @@ def _detection(d: Draw, name: str) -> None:
             for side, scale in zip("yxhw", [10.0, 9.0, 5.0, 4.0], strict=True)
         },
     }
-    shape = [1, count, classes + d.flag()]
+    shape, kind = [1, count, classes + d.flag()], d.kind("float32 quint8")
     operands = [
-        d.input([1, count, 4], d.kind("float32 quint8")),
+        d.input([1, count, 4], kind),
         d.input(shape, F32, d.random.random(shape)),
     ]
-    operands.append(d.constant(d.random.uniform(0.1, 0.9, [count, 4]), F32))
+    anchors = d.random.uniform(0.1, 0.9, [count, 4]) * (255 if kind.scales else 1)
+    operands.append(d.constant(anchors, kind.scaled(1 / 255, 0)))
     d.op(name, operands, [F32] * 4, customOptions=list(flexbuffers.Dumps(options)))
 
 

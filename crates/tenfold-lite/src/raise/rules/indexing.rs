@@ -40,6 +40,12 @@ pub(super) const RULES: Rules = &[
 fn suppress<'b>(n: &Node<'b>, name: &str) -> Result<Vec<Term<'b>>> {
     let settings = n.rest(2).into_iter().map(Formulas::scalar);
     let operands: Vec<Term> = [n.x(0), n.x(1)].into_iter().chain(settings).collect();
+    if let [_, _, _, overlap, _, softness] = operands[..] {
+        // TensorFlow's soft suppression has no threshold, where LiteRT's still applies one.
+        let agrees = softness.eq(softness.like(0)).tf("LogicalOr", &[overlap.ge(overlap.like(1))]);
+        let message = "suppresses softly only with an 'iou_threshold' of 1, but got {}";
+        agrees.require("tfl.non_max_suppression_v5", message, &[overlap]);
+    }
     n.tf(name, &operands, attributes!(pad_to_max_output_size = true))
 }
 

@@ -15,7 +15,8 @@ use crate::ops::Composite;
 
 /// The most ops between two that a pattern names.
 const LONGEST_DETOUR: usize = 8;
-const LAYOUTS: &[&str] = &["reshape", "dynamic_reshape", "transpose", "convert"];
+const LAYOUTS: &[&str] =
+    &["reshape", "dynamic_reshape", "transpose", "convert", "dynamic_broadcast_in_dim"];
 const SPREADS: &[&str] =
     &["reshape", "dynamic_reshape", "convert", "broadcast_in_dim", "dynamic_broadcast_in_dim"];
 

@@ -291,6 +291,11 @@ impl Export<'_> {
         if let Some((_, shared_name)) = variable_key(module, op) {
             attributes.set("shared_name", shared_name);
         }
+        // Otherwise TensorFlow 2's loader gives each node of one table a table of its own.
+        let is_named = attributes.value::<Name>("shared_name").is_some_and(|name| !name.is_empty());
+        if kind == "HashTableV2" && is_named {
+            attributes.set("use_node_name_sharing", true);
+        }
         let outputs = typed(module, op, signature, &mut attributes)
             .map_err(|error| error.about(module.name(op)))?;
         let mut node = NodeDef::new(name, &kind, inputs);

@@ -14,7 +14,7 @@ use super::attributes::{attribute_kind, element_kind, element_number, shape_prot
 use super::names::Names;
 use crate::executor::ops::{Graph, Island, Sink, Source};
 use crate::executor::passes::{break_up_islands, to_executor};
-use crate::executor::{split_controls, wrapped_op};
+use crate::executor::{control_of, split_controls, wrapped_op};
 use crate::formats::proto::{
     Argument, AttrKind, AttrList, FunctionDef, FunctionLibrary, GraphDef, NodeDef, StringEntry,
     Versions,
@@ -203,7 +203,10 @@ impl Export<'_> {
         let mut tensors: FxHashMap<Value, String> =
             module.arguments(block).iter().copied().zip(arguments).collect();
         let mut body = Body { nodes: Vec::new(), returned: Vec::new(), awaited: Vec::new() };
-        let mut colocated = Vec::new();
+        // A caller's control edge waits for control outputs alone, so even a read must be among them.
+        let is_plain =
+            module.ops(nodes).all(|it| module.is::<Island>(it) || module.next_op(it).is_none());
+        let (mut colocated, mut last_effects) = (Vec::new(), Vec::new());
         for node in module.ops(nodes) {
             let op = wrapped_op(module, node).unwrap_or(node);
             let tensor = |value: &Value| {
@@ -222,7 +225,7 @@ impl Export<'_> {
                     .into_iter()
                     .zip(data.iter().map(|&value| module.ty(value).dereferenced()))
                     .collect();
-                body.awaited = awaited;
+                body.awaited = [awaited, last_effects].concat();
                 break;
             }
             // The two halves of a back edge are one node, and the token stands for its name.
@@ -254,6 +257,9 @@ impl Export<'_> {
                 );
             }
             tensors.extend(results.map(|&token| (token, name.clone())));
+            let is_open =
+                || module.has_effects(op) && module.uses(control_of(module, node)).is_empty();
+            last_effects.extend((prefix.is_none() && is_plain && is_open()).then(|| name.clone()));
             if let Some(saved) = module.attributes(op).value::<Elements>("_value") {
                 ensure!(
                     key.is_some(),

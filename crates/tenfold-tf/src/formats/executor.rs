@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 use tenfold_ir::{
     Attribute, Context, DType, Declared, Fallback, Name, NewOp, Op, OpDef, Position, Result, Shape,
-    Type, Types, Value, Values, bail, ensure, error,
+    Type, TypeKind, Types, Value, Values, bail, ensure, error,
 };
 
 use super::graph::{Edge, Graph};
@@ -44,7 +44,9 @@ fn control_flow_op(op: &str) -> Option<&'static OpDef> {
 pub fn needs_graph(node: &NodeDef) -> bool {
     let writes_reference =
         || node::definition(&node.op).and_then(|def| ops::resource_twin(def.name));
-    control_flow_op(&node.op).is_some() || node.op == "RefIdentity" || writes_reference().is_some()
+    control_flow_op(&node.op).is_some()
+        || ["RefIdentity", "TemporaryVariable"].contains(&node.op.as_str())
+        || writes_reference().is_some()
 }
 
 /// Whether `node` is one of those that TensorFlow adds to a branch or loop in case it is needed.
@@ -342,6 +344,13 @@ fn shared_type(op: &str, types: impl Iterator<Item = Type>, stated: Option<Type>
     for ty in types {
         let ty = match &stated {
             Some(element) if node::is_untyped(&ty) => return Ok(Type::unranked(element.clone())),
+            // The handles of old arrays and stacks are strings in the file.
+            Some(element)
+                if element.dtype() == Some(DType::String)
+                    && matches!(ty.element().kind(), TypeKind::Resource(_)) =>
+            {
+                ty
+            }
             Some(element) if !element.is_compatible(ty.dereferenced().element()) => {
                 bail!("{op} takes tensors of {element}, but got {ty}")
             }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use rustc_hash::FxHashSet;
-use tenfold_ir::{Attribute, Context, Name, OpKind, Result, Shape, Type, ensure, error};
+use tenfold_ir::{Attribute, Context, Name, OpDef, OpKind, Result, Shape, Type, ensure, error};
 use tenfold_tensor::Buffer;
 
 use super::graph::{Edge, Graph, Output};
@@ -10,7 +10,7 @@ use super::graph_file::GraphFile;
 use super::import::{Request, import};
 use super::proto::NodeDef;
 use super::restore::Variables;
-use super::{Imported, Port, attribute, node};
+use super::{Imported, Port, attribute, node, upgrade};
 
 /// Graphs up to this version write an unknown shape as that of a scalar.
 const LAST_WITHOUT_SCALAR_PLACEHOLDERS: i32 = 21;
@@ -109,7 +109,7 @@ pub(super) fn unused_outputs<'a>(
     }
     let mut outputs = Vec::new();
     for (index, node) in graph.nodes.iter().enumerate().filter(|&(index, _)| !is_used[index]) {
-        let def = node::definition(&node.op);
+        let def = definition(file, node);
         let is_leftover =
             def.is_some_and(|def| def.kind == OpKind::Constant || def.results.is_empty());
         // A loop has an exit for each variable and a branch has both pivots, wanted or not.
@@ -126,11 +126,17 @@ pub(super) fn unused_outputs<'a>(
     Ok(outputs)
 }
 
+/// The op whose results `node` has once it is imported.
+fn definition(file: &GraphFile, node: &NodeDef) -> Option<&'static OpDef> {
+    node::definition(&node.op)
+        .or_else(|| upgrade::successor(&node.op).filter(|_| !file.keeps_graphs))
+}
+
 /// How many of a node's outputs a user would want. Of an unknown op, one is enough to report it.
 fn output_count(file: &GraphFile, node: &NodeDef) -> usize {
     /// Far more than any graph has.
     const MOST: usize = 1 << 16;
-    let Some(def) = node::definition(&node.op) else { return 1 };
+    let Some(def) = definition(file, node) else { return 1 };
     if !def.results.iter().any(|port| port.variadic) {
         // The other results of batch normalisation are for training.
         return if node.op.starts_with("FusedBatchNorm") { 1 } else { def.results.len() };

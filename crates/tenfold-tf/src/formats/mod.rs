@@ -31,6 +31,7 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 mod text_format;
+pub(crate) mod upgrade;
 pub(crate) mod wire;
 
 use tenfold_ir::func::Function;

@@ -12,7 +12,7 @@ use super::graph::Output;
 use super::import::{Importer, Scope};
 use super::proto::{AttrKind, NodeDef};
 use super::signatures::{self, OPERAND_SEGMENTS, RESULT_SEGMENTS};
-use super::{attribute, tensor};
+use super::{attribute, tensor, upgrade};
 use crate::ops;
 
 /// The type of what an unknown op gives, and of all that is computed from it.
@@ -152,13 +152,17 @@ impl Importer<'_> {
             (name, None) if is_typed && self.file.library.defines(name) => {
                 self.composed(node, &operands)
             }
-            (name, None) => {
-                self.untyped(scope, index, OpName::unknown(format!("tf.{name}")), &operands)
-            }
+            (name, None) => match upgrade::successor(name) {
+                Some(def) if is_typed => self.upgraded(node, def, &operands),
+                Some(def) => self.untyped(scope, index, def.into(), &operands),
+                None => {
+                    self.untyped(scope, index, OpName::unknown(format!("tf.{name}")), &operands)
+                }
+            },
         }
     }
 
-    fn typed<'a>(
+    pub fn typed<'a>(
         &mut self,
         node: &NodeDef,
         def: &'static OpDef,

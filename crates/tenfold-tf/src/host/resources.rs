@@ -53,6 +53,11 @@ impl Resources {
         self.named.write().unwrap_or_else(PoisonError::into_inner).remove(name)?.downcast().ok()
     }
 
+    /// Takes the resource `name` away, and tells whether there was one.
+    pub fn discard(&self, name: &[u8]) -> bool {
+        self.named.write().unwrap_or_else(PoisonError::into_inner).remove(name).is_some()
+    }
+
     fn find(&self, name: &[u8]) -> Option<Resource> {
         self.named.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
     }

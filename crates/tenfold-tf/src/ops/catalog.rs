@@ -52,7 +52,8 @@ pub fn supported_ops() -> Vec<SupportedOp> {
     let families = FAMILY_NAMES.iter().zip(FAMILIES);
     let mut ops: Vec<SupportedOp> =
         families.flat_map(|(family, ops)| ops.iter().map(|def| declared(family, def()))).collect();
-    for name in IMPORTED.split(' ') {
+    let upgraded = crate::formats::upgrade::SUCCESSORS.iter().map(|&(name, _)| name);
+    for name in IMPORTED.split(' ').chain(upgraded) {
         if ops.iter().all(|op| op.name != name) {
             ops.push(SupportedOp {
                 name,

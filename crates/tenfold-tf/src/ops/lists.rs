@@ -71,6 +71,10 @@ decomposed_ops! {
     Pure "tf.TensorListPushBack" TensorListPushBack(input_handle: Variant, tensor: Tensor)
         -> output_handle = |_| [list_type()];
 
+    /// The elements of one list, and then those of another.
+    Pure "tf.TensorListConcatLists" TensorListConcatLists(input_a: Variant, input_b: Variant)
+        { element_dtype: Type } -> output = |_| [list_type()];
+
     /// The list without its last element, and that element.
     Pure "tf.TensorListPopBack" TensorListPopBack(input_handle: Variant, element_shape: Index)
         { element_dtype: Type => last_element } -> output_handle, tensor

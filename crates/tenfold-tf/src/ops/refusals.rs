@@ -42,6 +42,22 @@ const REASONS: &[(&str, &str)] = &[
     ),
     ("it needs a file system of TensorFlow's own", "FileSystemSetConfiguration ImmutableConst"),
     (
+        "it gives a resource, which no signature can return; use GetSessionHandle",
+        "GetSessionHandleV2",
+    ),
+    (
+        "it needs a JPEG XL decoder, which Tenfold lacks; give the images as PNG or JPEG",
+        "DecodeJxl",
+    ),
+    (
+        "it needs a large table of direction numbers, which Tenfold lacks; give the samples as an input",
+        "SobolSample",
+    ),
+    (
+        "it needs a tensor of tensor lists, which Tenfold cannot hold; push onto each list by itself",
+        "TensorListPushBackBatch",
+    ),
+    (
         crate::host::FILES_HELP,
         "GenerateVocabRemapping InitializeTableFromTextFile InitializeTableFromTextFileV2 MatchingFiles PrintV2 ReadFile WriteFile",
     ),

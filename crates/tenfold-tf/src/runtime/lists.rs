@@ -148,6 +148,12 @@ impl TensorList {
                 check_allocation(length + 1, size_of::<Datum>())?;
                 self.elements.push(self.admit(item)?);
             }
+            ("ConcatLists", [Datum::List(other)]) => {
+                let (ours, theirs) = (&self.element_shape, &other.element_shape);
+                ensure!(ours == theirs, "needs one shape of elements, but got {ours} and {theirs}");
+                check_allocation(length + other.elements.len(), size_of::<Datum>())?;
+                self.elements.extend_from_slice(&other.elements);
+            }
             ("PopBack", [shape]) => {
                 ensure!(length > 0, "the list is empty");
                 let item = self.get(length - 1, shape, dtype)?;

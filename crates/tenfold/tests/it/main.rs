@@ -4,3 +4,4 @@ mod composites;
 mod export;
 mod lite_ops;
 mod tf_ops;
+mod version_one;

@@ -183,6 +183,10 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "tf.ReadFile",
     "tf.Timestamp",
     "tf.WriteFile",
+    // These need several calls; `fixtures/sessions` has a model with them.
+    "tf.DeleteSessionTensor",
+    "tf.GetSessionHandle",
+    "tf.GetSessionTensor",
     // This needs JAX.
     "tf.XlaCallModule",
 ];

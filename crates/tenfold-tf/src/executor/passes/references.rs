@@ -20,7 +20,10 @@ use tenfold_ir::{
 use crate::executor::deadness::is_switch;
 use crate::executor::nodes::{body, contents, detached, graphs, island_around, split_controls};
 use crate::executor::ops::{Enter, Island, Sink};
-use crate::ops::{Const, Identity, ReadVariableOp, VarHandleOp, VariableV2, resource_twin};
+use crate::ops::{
+    Const, Identity, MlirLocalVarOp, ReadVariableOp, TemporaryVariable, VarHandleOp, VariableV2,
+    resource_twin,
+};
 
 /// Leaves no reference type in any graph.
 pub fn references_to_resources(module: &mut Module) -> Result<()> {
@@ -33,7 +36,7 @@ pub(crate) fn replace_references(module: &mut Module, is_shared: bool) -> Result
         let ops = module.walk(graph);
         let is_written =
             is_shared || ops.iter().any(|&op| resource_twin(module.name(op)).is_some());
-        if ops.iter().any(|&op| module.is::<VariableV2>(op)) {
+        if ops.iter().any(|&op| module.is::<VariableV2>(op) || module.is::<TemporaryVariable>(op)) {
             Converter { module, is_written, held: FxHashMap::default() }.graph(graph)?;
         }
     }
@@ -128,6 +131,13 @@ impl Converter<'_> {
     fn op(&mut self, op: Op) -> Result<()> {
         if let Some(variable) = self.module.view::<VariableV2>(op) {
             self.variable(op, variable);
+            return Ok(());
+        }
+        if self.module.is::<TemporaryVariable>(op) {
+            let value = self.module.results(op)[0];
+            self.module.set_name(op, MlirLocalVarOp::def().into());
+            *self.module.attributes_mut(op) = Attributes::new();
+            self.make_handle(value, self.module.ty(value).dereferenced());
             return Ok(());
         }
         let first = self.module.operands(op).first().copied();

@@ -121,6 +121,8 @@ fn class(module: &Module, ops: &[Op]) -> Result<Class> {
         !makers.is_empty(),
         "{name} uses a list that is not made in the program, which is not supported"
     );
+    let joins = ops.iter().any(|&op| module.name(op) == "tf.TensorListConcatLists");
+    ensure!(!joins, "{name} makes a list that is joined to another, which runs only on the host");
     let elements: Vec<Type> = ops.iter().filter_map(|&op| element_of(module, op)).collect();
     let dtype = elements.first().and_then(Type::dtype).filter(|&dtype| dtype != DType::String);
     let Some(dtype) = dtype else {

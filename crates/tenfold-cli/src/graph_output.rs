@@ -53,6 +53,16 @@ pub struct GraphFlags {
 }
 
 impl GraphFlags {
+    /// The options that load the chosen part of a model.
+    pub fn options(&self) -> tenfold::Options {
+        let mut options = tenfold::Options::new().feeds(&self.feed).fetches(&self.fetch);
+        options = self.op_library.iter().fold(options, tenfold::Options::op_library);
+        if let Some(tags) = &self.tags {
+            options = options.tags(tags);
+        }
+        options
+    }
+
     /// Writes `model` in the format that the suffix of `output` names.
     pub fn convert(&self, model: &Path, output: &Path) -> Result<()> {
         let suffix = output.extension().and_then(|suffix| suffix.to_str());

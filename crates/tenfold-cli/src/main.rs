@@ -5,6 +5,8 @@ mod commands;
 mod failure;
 mod graph_output;
 mod inputs;
+mod lite_check;
+mod lite_output;
 mod model_flags;
 mod numpy;
 mod opt;

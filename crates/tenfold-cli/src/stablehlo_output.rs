@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tenfold::internal::{self, Export, SizeChoice};
-use tenfold::{Options, Signature, TensorSpec};
+use tenfold::{Model, Signature, TensorSpec};
 use tenfold_ir::Module;
 
 use crate::failure::{Result, tell};
@@ -11,13 +11,14 @@ use crate::graph_output::GraphFlags;
 
 #[derive(clap::Args)]
 pub struct StableHloFlags {
-    /// Fix the sizes of an input in StableHLO, such as image=1x224x224x3. A ? keeps a size unknown,
+    /// Fix the sizes of an input in StableHLO or a .tflite file, such as image=1x224x224x3. A ? keeps a size unknown,
     /// and so does a word, which makes it equal to all of that name: ids=batch,length. The input's
     /// name may be left out to give every input this shape
     #[arg(long = "shape", value_name = "NAME=SIZES", value_parser = parse_shape, allow_hyphen_values = true)]
     shapes: Vec<(Option<String>, Vec<SizeChoice>)>,
 
-    /// Write each signature as a StableHLO function of its own name, in place of one as @main
+    /// Write each signature as a StableHLO function of its own name, in place of one as @main, or each
+    /// into the .tflite file
     #[arg(long, conflicts_with = "signature")]
     all_signatures: bool,
 
@@ -50,12 +51,12 @@ impl StableHloFlags {
     }
 
     pub fn lower(&self, path: &Path, graph: &GraphFlags) -> Result<Module> {
-        let mut options = Options::new().threads(1).feeds(&graph.feed).fetches(&graph.fetch);
-        options = graph.op_library.iter().fold(options, Options::op_library);
-        if let Some(tags) = &graph.tags {
-            options = options.tags(tags);
-        }
-        let model = options.load(path)?;
+        let model = graph.options().threads(1).load(path)?;
+        Ok(internal::stablehlo(&self.exports(&model, graph)?)?)
+    }
+
+    /// The chosen signatures, prepared, with their shapes.
+    pub fn exports<'m>(&self, model: &'m Model, graph: &GraphFlags) -> Result<Vec<Export<'m>>> {
         let signatures: Vec<&Signature> = match &graph.signature {
             Some(name) => vec![model.signature(name)?],
             None if self.all_signatures => model.signatures().iter().collect(),
@@ -74,7 +75,7 @@ impl StableHloFlags {
             name: if self.all_signatures { Signature::name(signature) } else { "main" },
             shapes: self.shapes_of(signature),
         };
-        Ok(internal::stablehlo(&signatures.into_iter().map(export).collect::<Vec<_>>())?)
+        Ok(signatures.into_iter().map(export).collect())
     }
 
     /// For each input, the sizes of the last flag that applies to it.

@@ -6,6 +6,7 @@
 //! | constants, and the names of signatures | [`constant`], [`no_value`], [`Signature`] |
 //! | reading and writing files | [`read`], [`write()`], [`flexbuffer`] |
 //! | giving the ops their meaning, as `tf` ops | [`raise`], [`Entry`] |
+//! | making them from `tf` ops | [`convert()`], [`Source`] |
 //!
 //! ```
 //! use tenfold_ir::{Builder, DType, Module, NewOp, Type, func};
@@ -18,11 +19,13 @@
 //! # Ok::<(), tenfold_ir::Error>(())
 //! ```
 
+mod convert;
 mod dialect;
 mod diff;
 mod file;
 mod raise;
 
+pub use convert::{Source, convert};
 pub use dialect::{DIALECT, Port, Signature, constant, is_absent, is_model, no_value, ops};
 pub use diff::diff;
 pub use file::{Written, flexbuffer, is_tflite, lowest_version, read, write};

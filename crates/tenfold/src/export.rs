@@ -140,7 +140,7 @@ fn port_names(inputs: &[&str], outputs: &[&str]) -> Attributes {
     Attributes::new().with("inputs", joined(inputs)).with("outputs", joined(outputs))
 }
 
-fn argument(spec: &TensorSpec, sizes: Option<&[SizeChoice]>) -> Result<Argument> {
+pub(crate) fn argument(spec: &TensorSpec, sizes: Option<&[SizeChoice]>) -> Result<Argument> {
     let (name, declared) = (spec.name(), spec.ty.shape());
     let is_numeric = spec.ty.storage().is_some_and(|dtype| dtype != DType::String);
     ensure!(is_numeric, "the input '{name}' is a {spec}, but StableHLO has only numbers");

@@ -14,6 +14,7 @@ use crate::backend::Engine;
 pub use crate::composite::Layout;
 pub use crate::export::{Export, SizeChoice, stablehlo};
 pub use crate::formats::has_tensorflow_ops;
+pub use crate::to_lite::tflite;
 
 /// Every dialect and pass.
 pub fn registry() -> &'static Registry {

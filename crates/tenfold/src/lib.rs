@@ -40,6 +40,7 @@ mod startup;
 mod tensor;
 #[cfg(test)]
 mod tests;
+mod to_lite;
 mod variables;
 
 pub use composite::{RaggedTensor, SparseTensor};

@@ -12,6 +12,7 @@ use tenfold_ir::{Context, Location};
 use crate::atomic_file;
 use crate::failure::{Failure, Result};
 use crate::graph_output::GraphFlags;
+use crate::lite_output::LiteFlags;
 use crate::stablehlo_output::StableHloFlags;
 
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ pub struct Convert {
     model: PathBuf,
 
     /// The file to write: .mlir for StableHLO as text, .mlirbc for a portable StableHLO artifact, .pb or .pbtxt
-    /// for a GraphDef, or a folder with no suffix for a SavedModel
+    /// for a GraphDef, .tflite for TensorFlow Lite, or a folder with no suffix for a SavedModel
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
@@ -33,6 +34,9 @@ pub struct Convert {
 
     #[command(flatten)]
     stablehlo: StableHloFlags,
+
+    #[command(flatten)]
+    lite: LiteFlags,
 }
 
 impl Convert {
@@ -40,15 +44,18 @@ impl Convert {
         let suffix = self.output.extension().and_then(|suffix| suffix.to_str());
         let is_stablehlo =
             matches!(suffix, Some("mlir" | "mlirbc")) && self.graph.dialect.is_none();
-        if (self.stablehlo.are_given() || self.stablehlo.composites) && !is_stablehlo {
+        let is_lite = suffix == Some("tflite");
+        if self.lite.are_given() && !is_lite {
+            return Err(Failure::Usage("--no-check is for .tflite files only".into()));
+        }
+        if (self.stablehlo.are_given() && !is_lite || self.stablehlo.composites) && !is_stablehlo {
             return Err(Failure::Usage(
-                "--composites, --shape and --all-signatures are for StableHLO only".into(),
+                "--composites, --shape and --all-signatures are for StableHLO only; a .tflite file takes the last two".into(),
             ));
         }
         let target = match (suffix, self.target_version) {
             (Some("tflite"), None) => {
-                let file = tenfold_lite::write(&internal::read_mlir(&self.model)?)?;
-                return atomic_file::write(&self.output, |out| file.write_to(out));
+                return self.lite.convert(&self.model, &self.output, &self.graph, &self.stablehlo);
             }
             (Some("pb" | "pbtxt") | None, None) => {
                 return self.graph.convert(&self.model, &self.output);

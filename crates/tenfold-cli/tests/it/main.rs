@@ -6,6 +6,7 @@ mod data_sets;
 mod graphs;
 mod input_files;
 mod lite;
+mod lite_conversion;
 mod mutations;
 mod opt;
 mod pass_files;

@@ -4,4 +4,5 @@ mod composites;
 mod export;
 mod lite_ops;
 mod tf_ops;
+mod to_lite;
 mod version_one;

@@ -1,0 +1,104 @@
+//! Loops, branches, and the buffers that tensor lists have become.
+//!
+//! Until its first element is written, a buffer has the size 1 where its elements' sizes are not
+//! known. The write broadcasts it.
+
+use tenfold_ir::{DType, Result, Shape, Symbol, Type, Values, ensure, error, func};
+use tenfold_tf::term::{Term, Terms};
+
+use super::node::{Node, narrowed, vector};
+use crate::ops;
+
+pub(super) fn convert(n: &Node) -> Option<Result<Values>> {
+    Some(match n.name {
+        "While" | "StatelessWhile" => repeat(n),
+        "If" | "StatelessIf" => branch(n),
+        "_NewBuffer" => new_buffer(n),
+        "_ShapeBuffer" => {
+            let sizes = narrowed(n.x(1)).after(n.x(0).dim(0));
+            n.builtin::<ops::BroadcastTo>(&[n.x(0), sizes], |op| op)
+        }
+        _ => return None,
+    })
+}
+
+/// What the function that the attribute `role` names returns.
+fn returned(n: &Node, role: &str) -> Option<Values> {
+    let Symbol(name) = n.attr(role)?;
+    let module = n.b.module();
+    Some(module.returned(func::find(&module, &name)?.body(&module)?).into())
+}
+
+fn expect_truth(ty: &Type) -> Result<()> {
+    let is_truth = ty.dtype() == Some(DType::Bool) && ty.shape().is_compatible(&Shape::SCALAR);
+    ensure!(is_truth, "needs a boolean scalar as its condition, but got {ty}");
+    Ok(())
+}
+
+fn repeat(n: &Node) -> Result<Values> {
+    let condition = returned(n, "cond").and_then(|values| values.first().copied());
+    expect_truth(&n.b.ty(condition.ok_or_else(|| error!("has no condition"))?))?;
+    n.builtin::<ops::While>(&n.terms(), |op| {
+        ["cond", "body"].into_iter().fold(op, |op, role| op.attribute(role, n.attr::<Symbol>(role)))
+    })
+}
+
+fn branch(n: &Node) -> Result<Values> {
+    expect_truth(&n.ty(0))?;
+    n.builtin::<ops::If>(&n.terms(), |op| {
+        let roles = ["then_branch", "else_branch"].into_iter();
+        roles.fold(op, |op, role| op.attribute(role, n.attr::<Symbol>(role)))
+    })
+}
+
+fn new_buffer(n: &Node) -> Result<Values> {
+    ensure!(n.rank(1) == Some(1), "needs the rank of its list's elements");
+    let dtype = n.result().dtype().ok_or_else(|| error!("needs a list of numbers"))?;
+    // This makes each -1 a 1.
+    let sizes = narrowed(n.x(1));
+    let sizes = sizes.maximum(-sizes).after(narrowed(n.x(0)));
+    let zero = n.b.literal(tenfold_ir::Tensor::full(dtype, &[], 0)?);
+    n.builtin::<ops::Fill>(&[sizes, zero], |op| op)
+}
+
+fn element_shape(buffer: &Type) -> Shape {
+    buffer.shape().dims().and_then(|dims| dims.get(1..)).map_or(Shape::UNRANKED, Shape::from)
+}
+
+/// Whether a `_ShapeBuffer` may be the first to tell the sizes of its buffer's elements.
+pub(super) fn may_shape_buffer(n: &Node) -> bool {
+    let is_vague = n.rank(1) == Some(0) || n.ints(1).is_some_and(|sizes| sizes.contains(&-1));
+    !is_vague && !element_shape(&n.ty(0)).is_static()
+}
+
+/// Tells each new buffer that enters a loop what the loop writes to it. Tells whether any changed.
+pub(super) fn shape_buffers(n: &Node) -> bool {
+    let is_loop = matches!(n.name, "While" | "StatelessWhile");
+    let Some(next) = returned(n, "body").filter(|_| is_loop) else { return false };
+    let shaped = |index: usize| {
+        let new = n.producer(index, &["_NewBuffer"]).filter(|new| new.is_constant(1))?;
+        let write = Node::of(n.b, next[index]).filter(|it| it.name == "XlaDynamicUpdateSlice")?;
+        let known = element_shape(&new.result());
+        let shape = known.merge(&element_shape(&write.ty(1))).filter(|shape| *shape != known)?;
+        let sizes = vector(n.b, shape.dims()?.iter().map(|dim| dim.to_signed()));
+        let dtype = new.result().dtype()?;
+        new.again(&[new.x(0), sizes], |op| op.attribute("dtype", dtype)).finish().ok()
+    };
+    let mut has_changed = false;
+    for index in 0..n.operands.len().min(next.len()) {
+        if let Some(buffer) = shaped(index) {
+            n.b.module_mut().set_operand(n.op, index, buffer);
+            has_changed = true;
+        }
+    }
+    has_changed
+}
+
+/// The length of a buffer. Its elements' shape is known only if it is static.
+pub(super) fn buffer_sizes(n: &Node) -> Option<Values> {
+    (n.name == "_BufferSizes").then_some(())?;
+    let is_wanted = !n.b.module().uses(n.results[1]).is_empty();
+    (!is_wanted || element_shape(&n.ty(0)).is_static()).then_some(())?;
+    let sizes: [Term; 2] = [n.x(0).dim(0), n.x(0).dims_from(1)];
+    sizes.into_iter().map(|term| term.finish().ok()).collect()
+}

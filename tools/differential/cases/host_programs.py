@@ -145,6 +145,12 @@ def moved(x: Any, n: Any) -> Any:
     return tf.reverse(padded, [0]), tf.gather(wide, n, axis=1), tf.tile(x[:, :1], [1, n])
 
 
+def gathered(x: Any, n: Any) -> Any:
+    picks = tf.stack([tf.fill(tf.shape(x)[:1], n), tf.range(tf.shape(x)[0])], 1)
+    cube = tf.stack([x, x + "!"], 1)
+    return tf.gather(x, picks, batch_dims=1), tf.gather(cube, picks, axis=-1, batch_dims=1)
+
+
 def compared(x: Any, n: Any) -> Any:
     same = tf.equal(x[:, :1], x)
     return same, tf.not_equal(x, ""), tf.where(same, "same", x), tf.equal(x, tf.zeros_like(x))
@@ -171,7 +177,7 @@ def asserted(x: Any, n: Any) -> Any:
 _NUMERIC = [masked, sized_by_input, sized_by_elements, often_sized_by_elements, uneven_branches]
 _NUMERIC += [fault_in_one_branch, growing, growing_beside_a_list, searching_in_a_loop]
 _LISTS = [appended, joined, cut, pushed_and_popped, scattered]
-_TEXT = [moved, compared, added, chosen, mapped, asserted]
+_TEXT = [moved, gathered, compared, added, chosen, mapped, asserted]
 
 
 def _rows(d: Draw, dtype: Any) -> Edge:

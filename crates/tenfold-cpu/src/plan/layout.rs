@@ -158,16 +158,22 @@ fn update_in_place(
             let touches = |later: &&Entry| {
                 later.reads.iter().chain(&later.writes).any(|&id| owner_of(id) == owner)
             };
-            let next =
-                schedule[step + 1..].iter().find(touches).map(|later| &graph.nodes[later.node]);
-            next.is_some_and(|next| {
-                matches!(next.op, NodeOp::Assign(variable) if variable == operand.node)
-                    && next.inputs[0].node == entry.node
-                    && graph.is_whole(&next.inputs[0])
-            })
+            let mut later = schedule.iter().enumerate().skip(step + 1);
+            let Some((assigned_at, next)) = later.find(|(_, later)| touches(later)) else {
+                return false;
+            };
+            let next = &graph.nodes[next.node];
+            // Further updates may come between, if nothing reads this one after the assignment.
+            let earlier = |view: &&View| {
+                let node = graph.node(view);
+                (node.op.is_update() && result_last < assigned_at).then(|| &node.inputs[0])
+            };
+            matches!(next.op, NodeOp::Assign(variable) if variable == owner)
+                && std::iter::successors(next.inputs.first(), earlier)
+                    .take_while(|view| graph.is_whole(view))
+                    .any(|view| view.node == entry.node)
         };
-        if last == step
-            || (matches!(graph.node(operand).op, NodeOp::Variable) && is_assigned_back())
+        if last == step || (matches!(graph.nodes[owner].op, NodeOp::Variable) && is_assigned_back())
         {
             owners[entry.node] = Some(owner);
             (lifetimes[owner], lifetimes[entry.node]) =

@@ -76,3 +76,28 @@ fn an_input_that_nothing_shares_is_updated_in_place_unless_the_call_fails() {
     assert_eq!(plan.run_in_place(&mut failing).unwrap_err().message, "is negative");
     assert_eq!(failing, inputs(-1));
 }
+
+#[test]
+fn a_loop_updates_its_state_twice_without_a_copy() {
+    let inputs = [random(&[64, 16], 1), random(&[1, 16], 2)];
+    // With `keeps_first`, the state between the two updates is needed too.
+    for keeps_first in [false, true] {
+        let (module, main) = program(&inputs, |b, x| {
+            let zero = b.scalar(DType::I32, 0);
+            let end = b.while_loop(
+                &[zero, x[0], x[0]][..2 + usize::from(keeps_first)],
+                |s| Ok(s[0].lt(3)),
+                |s| {
+                    let first = s[1].dynamic_update_slice(x[1], &[s[0], zero]);
+                    let second = first.dynamic_update_slice(-x[1], &[s[0] + 9, zero]);
+                    Ok([s[0] + 1, second, first][..s.len()].to_vec())
+                },
+            );
+            end.unwrap()[1..].to_vec()
+        });
+        let expected = interpreter::run(&module, main, &inputs).unwrap();
+        let plan = Engine::new(Some(1)).compile(module, main).unwrap();
+        assert_eq!(plan.run(&inputs).unwrap(), expected);
+        assert_eq!(plan.arena_bytes() < inputs[0].bytes().len(), !keeps_first);
+    }
+}

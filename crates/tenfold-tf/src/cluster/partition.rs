@@ -79,7 +79,7 @@ impl Placement {
 
     fn earliest(&self, module: &Module, block: Block) -> Vec<Node> {
         let (mut nodes, mut positions) = (Vec::<Node>::new(), FxHashMap::default());
-        let (mut last_check, mut last_host_effect) = (None, None);
+        let (mut last_check, mut last_host_effect, mut last_guard) = (None, None, None);
         for op in module.ops(block) {
             if matches!(module.kind(op), OpKind::Constant | OpKind::Terminator) {
                 continue;
@@ -100,6 +100,12 @@ impl Placement {
             }
             if node.has_effects && (node.is_host || takes_handle(module, op)) {
                 node.after.extend(last_host_effect);
+            }
+            // An assertion on the host comes before what it may guard.
+            node.after.extend(last_guard);
+            if node.is_host && node.has_effects && matches!(module.name(op), "tf.Assert" | "tf.If")
+            {
+                last_guard = Some(nodes.len());
             }
             let ready = node.after.iter().map(|&earlier| nodes[earlier].stage).max().unwrap_or(0);
             node.stage = if node.is_host { ready.next_multiple_of(2) } else { ready | 1 };

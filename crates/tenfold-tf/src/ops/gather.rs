@@ -3,7 +3,10 @@
 use tenfold_hlo::attributes::GatherDimensions;
 use tenfold_ir::attribute_enum;
 
+use tenfold_ir::{OpView, Signature};
+
 use super::prelude::*;
+use crate::host::Kernel;
 
 family![Gather, GatherV2, GatherNd];
 
@@ -13,6 +16,8 @@ op! {
 }
 
 impl Rules for Gather {
+    const ON_STRINGS: Option<Kernel> = Some(|op, _| gather_strings(op, 0, 0));
+
     fn infer(&self) -> Result<Type> {
         self.params.with_shape(shape(self.params.shape(), &self.indices, Some(0), Some(0))?)
     }
@@ -28,6 +33,11 @@ op! {
 }
 
 impl Rules for GatherV2 {
+    const ON_STRINGS: Option<Kernel> = Some(|op, _| {
+        let gather = GatherV2::from_view(op)?;
+        gather_strings(op, gather.axis.fixed_int("axis")?, gather.batch_dims)
+    });
+
     fn verify(&self) -> Result<()> {
         self.axis.expect_rank("axis", 0)
     }
@@ -156,4 +166,26 @@ pub(super) fn slices_shape(tensor: &Shape, indices: &Operand) -> Result<Shape> {
     let Some(depth) = depth.get() else { return Ok(Shape::UNRANKED) };
     ensure!(depth <= dims.len(), "has {depth} coordinates for a tensor of rank {}", dims.len());
     Ok([outer, &dims[depth..]].concat()[..].into())
+}
+
+/// On the host, a few words of a large vocabulary cost only themselves.
+fn gather_strings(op: &OpView, axis: i64, batch_rank: i64) -> Result<Vec<Tensor>> {
+    let sizes = (op.def.infer)(op)?[0].static_dims()?;
+    let (params, given) = (op.operands[0].data()?, &op.operands[1]);
+    let (dims, indices) = (params.shape(), given.i64s()?);
+    let batch_rank = if batch_rank < 0 { batch_rank + given.data()?.rank() as i64 } else { batch_rank };
+    let axis = resolve_axis(axis, dims.len())?;
+    let count = |dims: &[usize]| dims.iter().product::<usize>();
+    let (size, inner) = (dims[axis], count(&dims[axis + 1..]));
+    let outside = indices.iter().find(|index| !(0..size as i64).contains(index));
+    if let Some(index) = outside.filter(|_| !sizes.contains(&0)) {
+        bail!("needs indices in [0, {size}), but got {index}");
+    }
+    let batch_rank = batch_rank as usize;
+    let (between, each) = (count(&dims[batch_rank..axis]), count(&given.data()?.shape()[batch_rank..]));
+    Ok(vec![params.take(&sizes, |position| {
+        let (slice, outer) = (position / inner, position / inner / each);
+        let index = indices[outer / between * each + slice % each] as usize;
+        (outer * size + index) * inner + position % inner
+    })?])
 }

@@ -78,19 +78,19 @@ impl Cluster {
         Cluster { ops, inputs, outputs, cuts, plans, assumptions, history, regrouped }
     }
 
-    /// If it fails, `inputs` are as they were.
-    pub fn run(&self, call: &mut Call, inputs: &mut [Held]) -> Result<Helds> {
+    /// With `keeps_inputs`, a failure leaves `inputs` as they were.
+    pub fn run(&self, call: &mut Call, inputs: &mut [Held], keeps_inputs: bool) -> Result<Helds> {
         if let Some(parts) = self.regrouped.get() {
-            return parts.run(call, &mut parts.frame(inputs.to_vec()), false);
+            return run_parts(parts, call, inputs, keeps_inputs);
         }
         let compiled = match self.plans.find(inputs) {
             Some(compiled) => compiled,
             None => self.compile(call, inputs).inspect_err(|_| call.failed_to_compile = true)?,
         };
         match &*compiled {
-            Compiled::Cut(parts) => parts.run(call, &mut parts.frame(inputs.to_vec()), false),
+            Compiled::Cut(parts) => run_parts(parts, call, inputs, keeps_inputs),
             Compiled::Whole { plan, interface, is_static } => interface
-                .run(call, plan.as_deref(), *is_static, inputs)
+                .run(call, plan.as_deref(), *is_static, inputs, keeps_inputs)
                 .at(call.module.location(self.ops[0])),
         }
     }
@@ -212,6 +212,20 @@ impl Cluster {
     fn routine(&self, module: &Module, parts: Vec<Part>) -> Result<Routine> {
         Routine::new(module, &self.inputs, parts, &self.outputs, self.cuts + 1)
     }
+}
+
+fn run_parts(
+    parts: &Routine,
+    call: &mut Call,
+    inputs: &mut [Held],
+    keeps_inputs: bool,
+) -> Result<Helds> {
+    let mut frame = parts.frame(inputs.iter_mut().map(std::mem::take));
+    let outputs = parts.run(call, &mut frame, keeps_inputs);
+    if outputs.is_err() {
+        inputs.swap_with_slice(&mut frame[..inputs.len()]);
+    }
+    outputs
 }
 
 fn numbers(held: &Held) -> Option<&Tensor> {

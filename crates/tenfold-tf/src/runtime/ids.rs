@@ -85,6 +85,9 @@ impl Constants {
         let mut values = module.operands(op).iter().chain(module.results(op));
         let converts = name == "tf.Cast" && !values.all(|&value| is_opaque(module.ty(value)));
         ensure!(!converts && !ARITHMETIC.contains(&name), "{name} does not work on strings");
+        let is_list = || module.operands(op).iter().any(|&it| is_variant(module.ty(it)));
+        let computes = ["tf.AddN", "tf.ZerosLike"].contains(&name);
+        ensure!(!computes || !is_list(), "{name} does not work on a list that stays on the host");
         self.is_compared |= COMPARISONS.contains(&name);
         let attributes = module.attributes(op).iter();
         Ok(attributes.map(|(name, value)| (name.clone(), with_numbers(value))).collect())

@@ -26,13 +26,15 @@ pub(super) enum Output {
 }
 
 impl Interface {
-    /// With `is_static`, constant outputs follow from shapes. A failure leaves `inputs` as they were.
+    /// With `is_static`, constant outputs follow from shapes. With `keeps_inputs`, a failure
+    /// leaves `inputs` as they were.
     pub fn run(
         &self,
         call: &mut Call,
         plan: Option<&dyn Plan>,
         is_static: bool,
         inputs: &mut [Held],
+        keeps_inputs: bool,
     ) -> Result<Helds> {
         let known = |output: &Output| -> Result<Held> {
             Ok(match output {
@@ -56,7 +58,7 @@ impl Interface {
         let mut ids = ids?.into_iter();
         // Strings can fail to resolve after the plan has run, so then it may not take anything over.
         let resolves = |output: &Output| matches!(output, Output::Computed { is_numbered: true });
-        let is_lent = !self.outputs.iter().any(resolves);
+        let is_lent = !keeps_inputs || !self.outputs.iter().any(resolves);
         let mut arguments = SmallVec::<[Tensor; 4]>::new();
         for &(index, is_numbered) in &self.arguments {
             let datum = &mut inputs[index].datum;

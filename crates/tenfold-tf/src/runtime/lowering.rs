@@ -104,6 +104,7 @@ fn try_to_lower(
     // Dead code goes first, so that fewer ops are hashed.
     eliminate_dead_code(&mut module);
     eliminate_common_subexpressions(&mut module);
+    crate::passes::hoist_repeated_work(&mut module);
     let body = function.body(&module).ok_or_else(|| error!("a cluster has no body"))?;
     let is_used =
         Vec::from_iter(module.arguments(body).iter().map(|&it| !module.uses(it).is_empty()));

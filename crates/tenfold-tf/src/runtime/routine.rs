@@ -96,11 +96,12 @@ impl Routine {
         let kept = if keeps_arguments { self.arguments } else { 0 };
         for (position, step) in self.steps.iter().enumerate() {
             // A cluster that fails gives its inputs back.
-            let is_lent = position + 1 == self.steps.len()
+            let is_lent = keeps_arguments
+                && position + 1 == self.steps.len()
                 && self.gives_tensors
                 && matches!(step.action, Action::Cluster(_));
             let mut inputs = fetch(&step.inputs, frame, if is_lent { 0 } else { kept });
-            let outputs = match step.action.run(call, &mut inputs) {
+            let outputs = match step.action.run(call, &mut inputs, is_lent) {
                 Ok(outputs) => outputs,
                 Err(error) if is_lent => {
                     for (source, input) in step.inputs.iter().zip(inputs) {
@@ -148,9 +149,9 @@ fn on_host(module: &Module, op: Op) -> Result<(Action, Vec<Value>)> {
 }
 
 impl Action {
-    fn run(&self, call: &mut Call, inputs: &mut Helds) -> Result<Helds> {
+    fn run(&self, call: &mut Call, inputs: &mut Helds, is_lent: bool) -> Result<Helds> {
         let (op, outputs) = match self {
-            Action::Cluster(cluster) => return cluster.run(call, inputs),
+            Action::Cluster(cluster) => return cluster.run(call, inputs, is_lent),
             Action::Flow(op, flow) => (*op, flow.run(call, std::mem::take(inputs))),
             Action::Node(node) => (node.op, timed(call, node.op, |call| node.run(call, inputs))),
             Action::List(op) => {

@@ -100,7 +100,10 @@ fn variable(module: &Module, op: Op) -> Option<Variable> {
     let name = match module.location(op).kind() {
         Some(LocationKind::Node { node, .. }) => node.clone(),
         _ if shared_name.is_empty() => format!("variable at {}", module.location(op)).into(),
-        _ => shared_name,
+        _ => match module.attributes(op).value::<Name>("container").unwrap_or_default() {
+            container if container.is_empty() => shared_name,
+            container => format!("{container}/{shared_name}").into(),
+        },
     };
     Some(Variable { name, ty, value })
 }

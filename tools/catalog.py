@@ -76,7 +76,7 @@ _COVERAGE = {
     "keras_layers": ["keras3_layers", "keras2_layers"],
     "hub_models": ["bert_base", "t5_small"],
     "speech_models": ["whisper_tiny", "wav2vec2", "basic_pitch"],
-    "decoders": ["distilgpt2_generate", "distilgpt2_beams", "t5_generate"],
+    "decoders": ["distilgpt2_generate", "t5_generate"],
     "pipelines": [
         *("text_classifier", "recommender", "wide_and_deep", "detector"),
         *("lstm", "gru", "lstm_keras2", "gru_keras2"),

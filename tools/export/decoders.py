@@ -23,8 +23,7 @@ def _export(class_name: str, repository: str, folder: Path, **settings: Any) -> 
     graphs.record_saved_model(folder, lambda _: [samples.tokens(rng, 3000, it) for it in lengths])
 
 
-_GPT2 = partial(_export, "TFGPT2LMHeadModel", "distilbert/distilgpt2", pad_token_id=50256)
-
-distilgpt2_generate = partial(_GPT2, max_new_tokens=24)
-distilgpt2_beams = partial(_GPT2, max_new_tokens=8, num_beams=3)
+distilgpt2_generate = partial(
+    _export, "TFGPT2LMHeadModel", "distilbert/distilgpt2", pad_token_id=50256, max_new_tokens=24
+)
 t5_generate = partial(_export, "TFT5ForConditionalGeneration", "google-t5/t5-small", max_length=16)

@@ -186,7 +186,11 @@ impl Runs {
 
     /// How far a run lies from the first.
     pub fn start(&self, run: usize) -> usize {
-        locate(&self.starts, run)
+        match self.starts[..] {
+            // This saves the divisions.
+            [only] => run * only.stride,
+            _ => locate(&self.starts, run),
+        }
     }
 }
 

@@ -322,7 +322,7 @@ fn read_file(path: &Path) -> tenfold_ir::Result<Given> {
         Ok(Contents::Array(_) | Contents::Archive(_) | Contents::Json(_)) => true,
         Ok(Contents::Image(_) | Contents::Sound(_)) => false,
         _ if suffix.is_empty() => !bytes.iter().any(is_control) && str::from_utf8(&bytes).is_ok(),
-        _ => ["npy", "npz", "json", "csv", "tsv"].contains(&suffix.as_str()),
+        _ => ["npy", "npz", "json", "csv", "tsv", "txt"].contains(&suffix.as_str()),
     };
     let contents = match holds_values {
         true => parsed.at(&location)?,

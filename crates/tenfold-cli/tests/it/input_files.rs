@@ -173,7 +173,7 @@ fn a_string_input_takes_any_bytes() {
     assert_eq!(read("strings", *b"\xff\0"), json!({ "b64": "/wA=" }));
     fails(&mut echo("strings", r#"[{"b64": "?"}]"#), 1, &["base64 at [0] is malformed"]);
     let folder = tempfile::tempdir().unwrap();
-    let review = folder.path().join("review.txt");
+    let review = folder.path().join("review.md");
     std::fs::write(&review, "good, but\nlong").unwrap();
     let graph = format!("{FIXTURES}/placeholders.pb");
     let read = outputs(tenfold(&["run", &graph, "--fetch", "strings", "--input"]).arg(review));

@@ -27,6 +27,8 @@ pub enum NodeOp {
     Softmax,
     /// Folds the last axis. Inputs: `f32` values, their indices, and a scalar of each to start from.
     Select(Selection),
+    /// The indices of so many of the largest in each row of a dense `f32` matrix, largest first.
+    TopK(usize),
     /// Copies each input to its place, in order. Together they cover the node.
     Assemble(Vec<Placement>),
     /// Copies its input with these axes reversed.

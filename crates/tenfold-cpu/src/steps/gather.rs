@@ -49,6 +49,8 @@ impl Gather {
                 // A copy of a known size is a move, where any other is a call.
                 match run_bytes {
                     4 => bytes[..4].copy_from_slice(&from[..4]),
+                    8 => bytes[..8].copy_from_slice(&from[..8]),
+                    12 => bytes[..12].copy_from_slice(&from[..12]),
                     _ => bytes.copy_from_slice(&from[..run_bytes]),
                 }
             }

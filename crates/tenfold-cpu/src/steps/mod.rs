@@ -11,6 +11,7 @@ mod reduce;
 mod scatter;
 mod select;
 mod separable;
+mod top_k;
 
 use std::sync::Arc;
 
@@ -38,6 +39,7 @@ pub fn for_node(
         NodeOp::Select(selection) => Box::new(select::Select::new(graph, id, *selection)),
         NodeOp::Gather(gather) => Box::new(gather::Gather::new(graph, id, gather)),
         NodeOp::Scatter(scatter) => Box::new(scatter::Scatter::new(graph, id, scatter)),
+        NodeOp::TopK(k) => Box::new(top_k::TopK::new(node, id, *k)),
         NodeOp::Interpreted(op) => match fourier::Fourier::new(graph, node, op, module) {
             Some(transform) => Box::new(transform),
             None => Box::new(interpreted::Interpreted::new(graph, node, op, module)),

@@ -120,8 +120,10 @@ impl Translator<'_> {
         );
         ensure!(self.module.def(op).is_some(), "{} is not a supported op", self.module.name(op));
         let inputs = self.views_of(self.module.operands(op))?;
-        if let Some(results) =
-            self.control_flow(op, &inputs)?.or_else(|| self.selection(op, &inputs))
+        if let Some(results) = self
+            .control_flow(op, &inputs)?
+            .or_else(|| self.selection(op, &inputs))
+            .or_else(|| self.top_k(op, &inputs))
         {
             return Ok(results);
         }

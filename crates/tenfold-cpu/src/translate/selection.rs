@@ -1,4 +1,4 @@
-//! Reductions that pick a value and its index, as argmax and argmin do.
+//! Reductions that pick a value and its index, as argmax and argmin do, and `top_k`.
 //!
 //! Exporters differ on ties and NaN. A body that only compares and selects can do no more than
 //! decide by the order of its two values and of its two indices, so running it once for each pair
@@ -11,8 +11,8 @@ use tenfold_ir::{Block, Module, Op, Value};
 use tenfold_tensor::{DType, Dims, Tensor};
 
 use super::{Translator, dense_form};
-use crate::graph::{NodeOp, Selection};
-use crate::view::View;
+use crate::graph::{Gather, NodeOp, Selection, Start};
+use crate::view::{Axis, View};
 
 /// A kept and a new value in each order, as [`Selection::takes`] numbers them. Where the two
 /// compare alike, their bits still differ.
@@ -60,6 +60,25 @@ impl Translator<'_> {
             graph.add(NodeOp::Select(Selection { takes, wants_index }), inputs.clone(), dtype, dims)
         };
         Some(vec![part(false, DType::F32), part(true, index_type)])
+    }
+
+    /// The results of `op`, if it takes the largest of `f32` values.
+    pub(super) fn top_k(&mut self, op: Op, inputs: &[View]) -> Option<Vec<View>> {
+        let (module, graph) = (self.module, &mut self.graph);
+        let ("chlo.top_k", [input]) = (module.name(op), inputs) else { return None };
+        let (DType::F32, dims) = dense_form(module.ty(module.results(op)[0]))? else { return None };
+        let (&k, length) = (dims.last()?, input.axes.last()?.size);
+        if dims.contains(&0) || i32::try_from(length).is_err() {
+            return None;
+        }
+        let rows = graph.make_dense(input).reshape(&[input.len() / length, length])?;
+        let indices = graph.add(NodeOp::TopK(k), [rows.clone()], DType::I32, &dims);
+        let gather = Gather {
+            starts: vec![Start { limit: length - 1, stride: 1 }],
+            batch: [rows.axes[0], Axis::new(k, 0)].into_iter().collect(),
+        };
+        let inputs = [rows.with_axes([]), indices.clone()];
+        Some(vec![graph.add(NodeOp::Gather(Box::new(gather)), inputs, DType::F32, &dims), indices])
     }
 }
 

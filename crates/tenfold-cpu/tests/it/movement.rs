@@ -63,3 +63,20 @@ fn results_may_be_inputs_constants_repeats_or_empty() {
         vec![x[0], b.full(DType::I8, [2, 2], 3), sum, sum, sum.flatten(), x[1].exp(), x[1].sum(0)]
     });
 }
+
+#[test]
+fn top_k_ranks_ties_by_index_and_nan_first() {
+    let pool = [f32::NAN, -f32::NAN, f32::INFINITY, 0.0, -0.0, 1.5, -2.0, 7.0];
+    let mut rng = fastrand::Rng::with_seed(0);
+    for (length, k) in [(1_usize, 1_usize), (9, 9), (70, 1), (300, 5), (300, 140)] {
+        let values =
+            (0..3 * length).map(|_| pool.get(rng.usize(..40)).copied().unwrap_or(rng.f32()));
+        let input = tenfold_ir::Tensor::from_vec(&[length, 3], values.collect()).unwrap();
+        let kernels = crate::harness::check_on(&[input], |b, x| {
+            let rows = x[0].transpose([1, 0]).finish().unwrap();
+            let top = tenfold_ir::NewOp::new::<tenfold_hlo::chlo::TopK>(&[rows]).attribute("k", k);
+            b.build(top).unwrap().iter().map(|&result| b.expr(result)).collect()
+        });
+        assert!(kernels.contains(&format!("top {k} of [3, {length}]")), "{kernels:?}");
+    }
+}

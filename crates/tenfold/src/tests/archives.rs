@@ -2,15 +2,15 @@
 
 use std::io::{Cursor, Write};
 
-use super::{assert_says, fixture};
-use crate::{Format, Model};
+use super::{assert_says, fixture, floats};
+use crate::{Format, Model, Options};
 
 const FILES: [&str; 3] =
     ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"];
 
 /// The files of a SavedModel with variables, once under each of `folders`.
 fn saved_models(folders: &[&str]) -> Vec<(String, Vec<u8>)> {
-    let read = |file| std::fs::read(fixture("signatures").join(file)).unwrap();
+    let read = |file| std::fs::read(fixture("version_one").join(file)).unwrap();
     folders.iter().flat_map(|at| FILES.map(|file| (format!("{at}{file}"), read(file)))).collect()
 }
 
@@ -42,15 +42,17 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_saved_model_loads_from_any_archive() {
-    let report = |model: Model| model.signatures()[0].inspect([]).unwrap();
-    let expected = report(Model::load(fixture("signatures")).unwrap());
-    assert!(expected.parameters > 0);
+    let sums = |model: Model| {
+        let outputs = model.signature("predict").unwrap().run([("x", floats(&[1, 2], &[1., 2.]))]);
+        outputs.unwrap().get("sum").unwrap().as_slice::<f32>().unwrap().to_vec()
+    };
+    let expected = [9., 12., 15., 18.];
     for folders in [&[""][..], &["./"], &["model/", "__MACOSX/model/"], &["m/9/", "m/10/"]] {
         let mut files = saved_models(folders);
         files.iter_mut().filter(|(path, _)| path.starts_with("m/9")).for_each(|it| it.1.clear());
         let (stored, deflated) = (zip::CompressionMethod::Stored, zip::CompressionMethod::Deflated);
         for bytes in [zip(&files, stored), zip(&files, deflated), tar(&files), gzip(&tar(&files))] {
-            assert_eq!(report(Model::from_bytes(bytes).unwrap()), expected, "{folders:?}");
+            assert_eq!(sums(Model::from_bytes(bytes).unwrap()), expected, "{folders:?}");
         }
     }
 }
@@ -60,7 +62,10 @@ fn a_frozen_graph_loads_from_an_archive() {
     let graph = std::fs::read(fixture("placeholders.pb")).unwrap();
     let files = [("labels.txt".into(), b"cat".into()), ("frozen.pb".into(), graph.clone())];
     for bytes in [gzip(&graph), gzip(&tar(&files))] {
-        assert_eq!(Model::from_bytes(bytes).unwrap().format(), Format::GraphDef);
+        assert_eq!(
+            Options::new().fetches(["column"]).load_bytes(bytes).unwrap().format(),
+            Format::GraphDef
+        );
     }
 }
 

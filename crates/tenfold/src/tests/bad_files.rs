@@ -56,11 +56,10 @@ fn a_missing_file_is_named() {
 
 #[test]
 fn other_kinds_of_file_are_recognised() {
-    let cases: [(&[u8], &str); 7] = [
+    let cases: [(&[u8], &str); 6] = [
         (b"", "an empty file"),
         (b"\x89HDF\r\n\x1a\n", ".export("),
         (b"PK\x03\x04........metadata.json", ".keras"),
-        (b"\x1c\0\0\0TFL3", "TensorFlow Lite model is damaged"),
         (b"\x08\x08\x12\x07tf2onnx", "ONNX"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (b"hello", "begins with \"hello\""),
@@ -68,6 +67,7 @@ fn other_kinds_of_file_are_recognised() {
     for (bytes, expected) in cases {
         assert_says(Model::from_bytes(bytes).unwrap_err(), &["expected a SavedModel", expected]);
     }
+    assert_says(Model::from_bytes(b"\x1c\0\0\0TFL3").unwrap_err(), &["Lite model is damaged"]);
 }
 
 #[test]

@@ -61,7 +61,7 @@ def _parse(data: bytes) -> Array:
     header_end = header_start + int.from_bytes(data[8:header_start], "little")
     header = ast.literal_eval(data[header_start:header_end].decode())
     if header["descr"].startswith("|S"):
-        return Array("|u1", header["shape"], array("B", data[header_end:]))
+        return Array("|S", header["shape"], array("d", list(data[header_end:])))
     if header["fortran_order"] or header["descr"] not in _TYPE_CODES:
         raise ValueError(f"unsupported array {header}")
     values: array[float] = array(_TYPE_CODES[header["descr"]], data[header_end:])

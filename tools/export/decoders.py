@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tools.export import graphs, samples
 from tools.export.hub_models import TOKENS, load, save_function

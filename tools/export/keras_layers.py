@@ -18,7 +18,7 @@ from tools.export.records import Arrays
 #: A layer, and the names of the inputs that it is called on.
 Use = tuple[Any, str]
 
-_INPUTS = {
+_INPUTS: dict[str, Any] = {
     "rows": (tf.float32, [None, 12, 6]),
     "image": (tf.float32, [None, 16, 16, 3]),
     "volume": (tf.float32, [None, 4, 6, 6, 3]),

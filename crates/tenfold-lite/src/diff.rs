@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{
-    Attribute, Attributes, Elements, LocationKind, Module, Op, OpKind, Source, Value,
+    Attribute, Attributes, Elements, Fallback, LocationKind, Module, Op, OpKind, Source, Value,
 };
 use tenfold_tf::formats::DiffOptions;
 
@@ -29,6 +29,18 @@ pub fn diff(a: &Module, b: &Module, options: DiffOptions) -> Vec<String> {
     lines
 }
 
+/// A file may state an option that follows from the op's types, or leave it out.
+fn with_derived(module: &Module, op: Op, mut attributes: Attributes) -> Attributes {
+    for declared in module.def(op).map_or(&[][..], |def| def.attributes) {
+        if let (Fallback::Derived(derive), None) =
+            (declared.fallback, attributes.get(declared.name))
+        {
+            attributes.set(declared.name, module.with_view(op, derive).flatten());
+        }
+    }
+    attributes
+}
+
 /// What is said about the model, and about each subgraph and op.
 fn facts(module: &Module, options: DiffOptions) -> BTreeMap<String, Attributes> {
     let mut facts =
@@ -49,7 +61,7 @@ fn facts(module: &Module, options: DiffOptions) -> BTreeMap<String, Attributes> 
         for op in module.ops(body) {
             if module.kind(op) != OpKind::Terminator && !module.is::<ops::NoValue>(op) {
                 let types: Vec<_> = module.types(module.results(op));
-                let own = flattened(module, op, options)
+                let own = with_derived(module, op, flattened(module, op, options))
                     .with("op", Attribute::string(module.name(op)))
                     .with("inputs", listed(module.operands(op)))
                     .with("types", tenfold_ir::List(types));

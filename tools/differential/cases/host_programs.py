@@ -1,6 +1,6 @@
 """Programs that leave compiled code: shapes from data, strings, and lists that grow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ def _call(d: Draw, program: Program, x: Edge) -> list[Edge]:
     return d.call(program, x, d.feed(np.array(d.between(0, 4), "int32"), []))
 
 
-def _register(kind: str, programs: list[Program], first: Callable[[Draw], Edge]) -> None:
+def _register(kind: str, programs: Sequence[Program], first: Callable[[Draw], Edge]) -> None:
     for program in programs:
         name = f"StatefulPartitionedCall.{kind}_{program.__name__}"
 

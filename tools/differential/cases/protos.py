@@ -57,7 +57,10 @@ def _schema(d: Draw) -> tuple[bytes, list[tuple[Any, list[str]]]]:
 
 @cases("EncodeProto DecodeProtoV2")
 def messages(d: Draw) -> list[Edge]:
-    (source, fields), batch = _schema(d), [d.between(1, 3) for _ in range(d.between(1 - d.rarely(), 2))]
+    (source, fields), batch = (
+        _schema(d),
+        [d.between(1, 3) for _ in range(d.between(1 - d.rarely(), 2))],
+    )
     most = [3 if field.label == field.LABEL_REPEATED else 1 for field, _ in fields]
     sizes = [[d.between(0, count) for count in most] for _ in range(math.prod(batch))]
     values = []

@@ -4,13 +4,14 @@
 
 use tenfold_ir::passes::{PassOptions, Pipeline};
 use tenfold_ir::{Name, Registry, Result, bail, ensure, error};
+use tenfold_tf::executor::passes::for_graphs;
 
 const ANCHORS: [&str; 3] = ["builtin.module", "func.func", "any"];
 
 /// Adds the passes that `text` names to `pipeline`.
 pub fn append(pipeline: &mut Pipeline, text: &str, registry: &Registry) -> Result<()> {
     for (name, options) in steps(text)? {
-        let pass = registry.pass(name).ok_or_else(|| {
+        let pass = for_graphs(name).or(registry.pass(name)).ok_or_else(|| {
             error!("there is no pass named '{name}'").help("tenfold opt --list-passes lists them")
         })?;
         pipeline.push(pass, options)?;

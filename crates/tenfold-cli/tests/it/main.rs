@@ -10,6 +10,7 @@ mod lite_conversion;
 mod mutations;
 mod opt;
 mod pass_files;
+mod preserved_values;
 mod program;
 mod public_suite;
 mod reports;

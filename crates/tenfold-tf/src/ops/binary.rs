@@ -296,11 +296,19 @@ impl Rules for ApproximateEqual {
 }
 
 op! {
-    /// The sum of tensors of one shape.
-    Pure "tf.AddN" AddN(inputs: [T & Number]) -> sum
+    /// The sum of tensors of one shape, or of tensor lists of one length.
+    Pure "tf.AddN" AddN(inputs: [T]) -> sum
 }
 
 impl Rules for AddN {
+    fn verify(&self) -> Result<()> {
+        use tenfold_ir::Constraint::{Number, Variant};
+        let ty = &first("inputs", &self.inputs)?.ty;
+        let can_add = Number.accepts(ty) || Variant.accepts(ty);
+        ensure!(can_add, "needs tensors of numbers or tensor lists, but got {ty}");
+        Ok(())
+    }
+
     fn infer(&self) -> Result<Type> {
         first("inputs", &self.inputs)?.with_shape(common_shape(&self.inputs)?)
     }

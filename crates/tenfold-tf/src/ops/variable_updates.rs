@@ -50,6 +50,17 @@ impl Rules for AssignVariableOp {
     }
 }
 
+/// `value`, which must have the shape of `variable`. If it cannot, the op fails only when it runs.
+fn shaped_like<'b>(value: Term<'b>, variable: Term<'b>, name: &str) -> Term<'b> {
+    let (found, expected) = (value.ty().shape().clone(), variable.ty().shape().clone());
+    if found.is_compatible(&expected) {
+        return value.ensure_shape(&expected);
+    }
+    let message = format!("needs the shape {expected}, but got {found}");
+    value.builder().literal(Tensor::scalar(false)).require(name, &message, &[]);
+    if found.rank() == Some(0) { value } else { variable }
+}
+
 macro_rules! accumulations {
     ($($(#[doc = $doc:literal])* $name:literal $view:ident $operator:tt;)*) => {$(
         op! {
@@ -66,7 +77,7 @@ macro_rules! accumulations {
 
             fn decompose<'b>(&self, b: &'b Builder) -> Result<Option<Vec<Term<'b>>>> {
                 let value = b.term(&self.value);
-                update(b, &self.resource, &self.value, |x| x $operator value.ensure_shape(x.ty().shape()))
+                update(b, &self.resource, &self.value, |x| x $operator shaped_like(value, x, $name))
             }
         }
     )*};

@@ -7,12 +7,14 @@ mod fuse;
 mod hoist;
 mod sccp;
 mod shape_inference;
+mod standard;
 #[cfg(test)]
 mod tests;
 
 use tenfold_ir::passes::{Pass, PassOptions, Pipeline};
-use tenfold_ir::{Module, Registry, Result, error};
+use tenfold_ir::{Module, Registry, Result, ensure, error};
 
+use crate::executor::passes::keeping_deadness;
 use crate::state;
 
 pub use export::optimize_for_export;
@@ -41,7 +43,7 @@ pub(crate) const PASSES: &[Pass] = &[
     Pass::new(
         "tf-remove-unused-while-results",
         "Removes the results of regions that nothing needs",
-        |module, _| state::remove_unused_results(module),
+        |module, _| keeping_deadness(module, state::remove_unused_results),
     ),
     Pass::new(
         "tf-resource-device-inference",
@@ -105,7 +107,7 @@ pub(crate) const PASSES: &[Pass] = &[
         freeze_variables(module)
     }),
     Pass::new("sccp", "Propagates constants through branches, loops and calls", |module, _| {
-        propagate_constants(module);
+        keeping_deadness(module, propagate_constants);
         Ok(())
     }),
     Pass::new("loop-invariant-code-motion", HOISTS, hoist_pass),
@@ -120,21 +122,34 @@ pub(crate) const PASSES: &[Pass] = &[
         "Folds each batch normalisation into weights, or into a scale and a shift",
         |module, _| fold_batch_norms(module),
     ),
-    Pass::new(
-        "tf-shape-inference",
-        "Refines result types, and folds small constants",
-        |module, _| infer_shapes(module),
-    ),
+    Pass {
+        name: "tf-shape-inference",
+        summary: "Refines result types, and folds small constants",
+        options: &[MAX_ITERATIONS],
+        run: |module, options| {
+            if let Some(count) = options.get(MAX_ITERATIONS) {
+                let is_number = count.parse::<i64>().is_ok();
+                ensure!(is_number, "'{MAX_ITERATIONS}' must be an integer, but is '{count}'");
+            }
+            infer_shapes(module)
+        },
+    },
+    standard::PASS,
 ];
 
 /// The option that leaves the lists which run better on the host.
 const KEEP_DYNAMIC: &str = "keep-dynamic";
 
+/// TensorFlow's limit on its rounds of shape inference. One round is all that is needed here.
+const MAX_ITERATIONS: &str = "max-iterations";
+
+/// Whether the option `name` is switched on.
+pub(crate) fn is_on(options: &PassOptions, name: &str) -> bool {
+    !matches!(options.get(name), None | Some("false" | "0"))
+}
+
 fn lists(options: &PassOptions) -> state::Lists {
-    match options.get(KEEP_DYNAMIC) {
-        None | Some("false" | "0") => state::Lists::All,
-        Some(_) => state::Lists::Fixed,
-    }
+    if is_on(options, KEEP_DYNAMIC) { state::Lists::Fixed } else { state::Lists::All }
 }
 
 const HOISTS: &str = "Moves what cannot fail and never changes in front of its loop";

@@ -5,6 +5,7 @@
 //!
 //! After:   func @f(%x) { %v = "tf.VarHandleOp"() {shared_name = "weights", _value = ...}
 
+use rustc_hash::FxHashSet;
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{
     Attribute, Attributes, Declared, Elements, List, Module, Name, Op, Position, Result, Symbol,
@@ -31,8 +32,9 @@ pub fn bind_inputs(module: &mut Module) -> Result<()> {
         }
         module.erase(op);
     }
+    let all = members.iter().copied().collect();
     for function in func::all(module).collect::<Vec<_>>() {
-        bind(module, &symbols, function)?;
+        bind(module, &symbols, function, &all)?;
     }
     for op in members {
         if module.is::<GlobalTensor>(op) || module.is::<Asset>(op) {
@@ -42,9 +44,15 @@ pub fn bind_inputs(module: &mut Module) -> Result<()> {
     Ok(())
 }
 
-fn bind(module: &mut Module, symbols: &SymbolTable, function: Function) -> Result<()> {
+/// Replaces the arguments that are bound to one of `chosen`.
+pub(super) fn bind(
+    module: &mut Module,
+    symbols: &SymbolTable,
+    function: Function,
+    chosen: &FxHashSet<Op>,
+) -> Result<()> {
     let [mut arguments, _] = ports(module, function);
-    let target = |port: &Attributes| symbols.get(&port.value::<Symbol>(BOUND_INPUT)?.0);
+    let target = |port: &Attributes| bound_to(symbols, port).filter(|op| chosen.contains(op));
     let targets: Vec<Option<Op>> = arguments.iter().map(target).collect();
     let body = function.body(module).filter(|_| targets.iter().any(Option::is_some));
     let Some((body, first)) = body.and_then(|body| Some((body, module.ops(body).next()?))) else {
@@ -85,6 +93,11 @@ fn bind(module: &mut Module, symbols: &SymbolTable, function: Function) -> Resul
     module.attributes_mut(function.0).set("arg_attrs", List(arguments));
     function.update_type(module);
     Ok(())
+}
+
+/// The global tensor or asset that an argument with these attributes stands for.
+pub(super) fn bound_to(symbols: &SymbolTable, port: &Attributes) -> Option<Op> {
+    symbols.get(&port.value::<Symbol>(BOUND_INPUT)?.0)
 }
 
 /// The name under which a function is exported, or else its own.

@@ -3,10 +3,13 @@
 
 mod attributes;
 mod bind;
+mod globals;
 
 pub use bind::{bind_inputs, port_names, signature_name};
+pub use globals::{freeze_global_tensors, optimize_global_tensors};
 
 use tenfold_ir::func::Function;
+use tenfold_ir::passes::Pass;
 use tenfold_ir::text::Syntax;
 use tenfold_ir::{
     Attribute, Dialect, List, Module, Name, Op, OpDef, Result, Symbol, SymbolTable, Type, bail,
@@ -17,13 +20,35 @@ pub static DIALECT: Dialect = Dialect {
     families: &[OPS],
     syntax: Syntax { has_properties: true, ..Syntax::GENERIC },
     verify_attributes: attributes::verify,
-    passes: &[tenfold_ir::passes::Pass::new(
+    passes: PASSES,
+    ..Dialect::named("tf_saved_model")
+};
+
+const ALLOW_MUTABLE: &str = "allow-mutable-tensors";
+
+const PASSES: &[Pass] = &[
+    Pass::new(
         "tf-saved-model-bind-inputs",
         "Gives each exported function its own handles to the global tensors",
         |module, _| bind_inputs(module),
-    )],
-    ..Dialect::named("tf_saved_model")
-};
+    ),
+    Pass::new(
+        "tf-saved-model-optimize-global-tensors",
+        "Removes unused global tensors, and makes those that nothing writes immutable",
+        |module, _| {
+            optimize_global_tensors(module);
+            Ok(())
+        },
+    ),
+    Pass {
+        name: "tf-saved-model-freeze-global-tensors",
+        summary: "Replaces immutable global tensors with constants",
+        options: &[ALLOW_MUTABLE],
+        run: |module, options| {
+            freeze_global_tensors(module, crate::passes::is_on(options, ALLOW_MUTABLE))
+        },
+    },
+];
 
 family![GlobalTensor, Asset, SessionInitializer];
 

@@ -12,6 +12,9 @@ use super::size::Size;
 /// Enough for the paddings of a tensor of the highest rank.
 const MOST_ELEMENTS: usize = 64;
 
+/// An `i32` product with such a factor is more likely a hash that wraps around than a size.
+const WRAPPING_FACTOR: u64 = 1 << 24;
+
 #[derive(Default)]
 pub struct Table<'a> {
     elements: FxHashMap<Value, Vec<Size<'a>>>,
@@ -94,7 +97,10 @@ impl<'a> Symbolic<'a> {
             let at = |all: &Vec<Size<'a>>| all.get(position % all.len().max(1)).copied();
             apply(module, op, &operands.iter().map(at).collect::<Option<Vec<_>>>()?)
         };
-        (0..count).map(element).collect()
+        let elements: Vec<Size> = (0..count).map(element).collect::<Option<_>>()?;
+        let is_narrow = module.ty(module.results(op)[0]).dtype() == Some(DType::I32);
+        let wraps = is_narrow && name == "multiply" && elements.iter().copied().any(may_wrap);
+        (!wraps).then_some(elements)
     }
 
     /// Folds an op that only copies from its first `sources` operands, on the positions of their
@@ -140,6 +146,14 @@ impl<'a> Symbolic<'a> {
         }
         Some(totals)
     }
+}
+
+/// Sizes do not wrap around, so such a product is left to the program's own arithmetic.
+fn may_wrap(product: Size) -> bool {
+    product.terms().iter().any(|(monomial, &factor)| match monomial.is_empty() {
+        true => i32::try_from(factor).is_err(),
+        false => factor.unsigned_abs() >= WRAPPING_FACTOR,
+    })
 }
 
 /// One element of an elementwise op.

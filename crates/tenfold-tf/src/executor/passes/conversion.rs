@@ -51,38 +51,38 @@ fn wrap(module: &mut Module, block: Block) {
 
 /// Replaces each graph with the ops of its islands, in order. Any other node is an error.
 pub fn to_functional(module: &mut Module) -> Result<()> {
-    for graph in graphs(module) {
-        let nodes = contents(module, graph);
-        if let Some(&node) = nodes.iter().find(|&&node| !module.is::<Island>(node)) {
-            let error = error!("{} has no functional form", module.name(node));
-            return Err(error
-                .help("run tf-functionalize-control-flow first")
-                .at(module.location(node)));
-        }
-        for &node in &nodes {
-            let control = module.results(node).last().map_or(&[][..], |&last| module.uses(last));
-            let block = module.parent_block(node);
-            if let Some(user) = control.iter().find(|user| module.parent_block(user.op) != block) {
-                let error =
-                    error!("{} takes a control token where data belongs", module.name(user.op));
-                return Err(error.at(module.location(user.op)));
-            }
-        }
-        for node in nodes {
-            for op in contents(module, node) {
-                module.insert(op, Position::Before(graph));
-            }
-            let yielded = Values::from(module.operands(body(module, node).1));
-            for (index, value) in yielded.into_iter().enumerate() {
-                module.replace_uses(module.results(node)[index], value);
-            }
-        }
-        let fetched = Values::from(split_controls(module, body(module, graph).1).0);
-        let results: Values = (0..fetched.len())
-            .map(|index| as_result(module, graph, index, fetched[index]))
-            .collect();
-        module.replace_op(graph, &results);
+    graphs(module).into_iter().try_for_each(|graph| unwrap_graph(module, graph))
+}
+
+pub(super) fn unwrap_graph(module: &mut Module, graph: Op) -> Result<()> {
+    let nodes = contents(module, graph);
+    if let Some(&node) = nodes.iter().find(|&&node| !module.is::<Island>(node)) {
+        let error = error!("{} has no functional form", module.name(node));
+        return Err(error
+            .help("run tf-functionalize-control-flow first")
+            .at(module.location(node)));
     }
+    for &node in &nodes {
+        let control = module.results(node).last().map_or(&[][..], |&last| module.uses(last));
+        let block = module.parent_block(node);
+        if let Some(user) = control.iter().find(|user| module.parent_block(user.op) != block) {
+            let error = error!("{} takes a control token where data belongs", module.name(user.op));
+            return Err(error.at(module.location(user.op)));
+        }
+    }
+    for node in nodes {
+        for op in contents(module, node) {
+            module.insert(op, Position::Before(graph));
+        }
+        let yielded = Values::from(module.operands(body(module, node).1));
+        for (index, value) in yielded.into_iter().enumerate() {
+            module.replace_uses(module.results(node)[index], value);
+        }
+    }
+    let fetched = Values::from(split_controls(module, body(module, graph).1).0);
+    let results: Values =
+        (0..fetched.len()).map(|index| as_result(module, graph, index, fetched[index])).collect();
+    module.replace_op(graph, &results);
     Ok(())
 }
 

@@ -27,7 +27,7 @@ use self::operations::{List, Rewrite};
 use super::control_flow::{
     Flow, add_operand, entry_functions, in_regions, remove_unused_in, yield_also, yielded,
 };
-use crate::ops::Identity;
+use crate::ops::{Identity, ZerosLike};
 use crate::term::{ORIGIN, Term, Terms};
 
 /// Which lists are decomposed.
@@ -55,8 +55,19 @@ fn is_list(ty: &Type) -> bool {
 
 pub fn is_list_op(module: &Module, op: Op) -> bool {
     module.def(op).is_some_and(|def| {
-        def.name.starts_with("tf.TensorList") || def.name == "tf.EmptyTensorList"
+        def.name.starts_with("tf.TensorList")
+            || def.name == "tf.EmptyTensorList"
+            || (def.name == "tf.AddN" && gives_list(module, op))
     })
+}
+
+/// Also takes in `tf.ZerosLike`, which is no list op because it works on other variants too.
+fn acts_on_lists(module: &Module, op: Op) -> bool {
+    is_list_op(module, op) || (module.is::<ZerosLike>(op) && gives_list(module, op))
+}
+
+fn gives_list(module: &Module, op: Op) -> bool {
+    module.results(op).iter().any(|&result| is_list(module.ty(result)))
 }
 
 /// Works on a function whose lists pass through no calls, and through regions alone.
@@ -122,6 +133,10 @@ impl<'b> Walk<'b> {
         let terms: Vec<Term> =
             operands[usize::from(given.is_some())..].iter().map(|value| b.term(value)).collect();
         let (list, tensors) = match given {
+            Some(first) if name == "tf.AddN" => {
+                let add = |sum, &other: &Value| self.list(other).map(|it| rewrite.add(sum, it));
+                (Some(operands[1..].iter().try_fold(first, add)?), Vec::new())
+            }
             Some(list) => rewrite.use_list(list, &terms)?,
             None => (Some(rewrite.make_list(&terms)?), Vec::new()),
         };

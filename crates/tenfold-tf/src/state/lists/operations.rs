@@ -120,6 +120,7 @@ impl<'b> Rewrite<'_, 'b> {
             ("tf.TensorListResize", &[length]) => {
                 changed(list.with(self.resized(list.buffer, length, false)))
             }
+            ("tf.ZerosLike", []) => changed(list.with(list.buffer.zeros_like())),
             ("tf.TensorListPushBack", &[item]) => changed(self.push(list, item)),
             ("tf.TensorListPopBack", &[shape]) => {
                 let (rest, item) = self.pop(list, shape);
@@ -127,6 +128,20 @@ impl<'b> Rewrite<'_, 'b> {
             }
             _ => bail!("{} is not supported on these operands", self.name),
         })
+    }
+
+    /// The sums of the elements. A list in which none is set takes its shape from the other.
+    pub fn add(&self, one: List<'b>, other: List<'b>) -> List<'b> {
+        let lengths = [one.length(), other.length()];
+        let message = "needs lists of one length, but got {} and {}";
+        lengths[0].eq(lengths[1]).require(self.name, message, &lengths);
+        let first = self.shaped(one.buffer, other.sizes()[1]);
+        let mut second = self.shaped(other.buffer, one.sizes()[1]);
+        if one.count.is_some() {
+            // The sum has the bound of the first list.
+            second = self.resized(second, one.sizes()[0], false);
+        }
+        one.with(first.op::<ops::AddN>(&[second], blame(self.name)))
     }
 
     fn new_buffer(&self, length: Term<'b>, shape: Term<'b>) -> Term<'b> {

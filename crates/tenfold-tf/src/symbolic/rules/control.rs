@@ -64,19 +64,34 @@ impl<'a> Node<'_, 'a> {
 
     /// Builds a loop, or else writes out its steps for as long as its condition is constant.
     pub(super) fn repeat(&self) -> Lowered<'a> {
-        let error = match self.roll() {
+        let error = match self.roll(&self.x) {
             Ok(results) => return Ok(results),
             Err(error) => self.b.check().err().unwrap_or(error),
         };
         let mut state = self.x.clone();
-        for _ in 0..=MOST_STEPS {
-            match self.goes_on(&state)?.constant().and_then(|constant| constant.splat()) {
-                Some(holds) if holds.is_zero() => return Ok(state),
-                Some(_) => state = self.step(&state)?,
-                None => break,
+        for steps in 0..=MOST_STEPS {
+            let holds = self.known_condition(&state)?;
+            if holds == Some(false) {
+                return Ok(state);
             }
+            // Sizes often settle in the first step.
+            if steps == 1 || (steps > 1 && holds.is_none()) {
+                match self.roll(&state) {
+                    Ok(results) => return Ok(results),
+                    Err(_) => drop(self.b.check()),
+                }
+            }
+            if holds.is_none() {
+                break;
+            }
+            state = self.step(&state)?;
         }
         Err(error)
+    }
+
+    fn known_condition(&self, state: &[Expr<'a>]) -> Result<Option<bool>> {
+        let holds = self.goes_on(state)?.constant().and_then(|constant| constant.splat());
+        Ok(holds.map(|holds| !holds.is_zero()))
     }
 
     fn goes_on(&self, state: &[Expr<'a>]) -> Result<Expr<'a>> {
@@ -93,8 +108,8 @@ impl<'a> Node<'_, 'a> {
     }
 
     /// What the body only passes on stays outside the loop, so that all that is known of it holds.
-    fn roll(&self) -> Lowered<'a> {
-        let (mut inputs, mut carried, mut blanks) = (self.x.clone(), Vec::new(), Vec::new());
+    fn roll(&self, first: &[Expr<'a>]) -> Lowered<'a> {
+        let (mut inputs, mut carried, mut blanks) = (first.to_vec(), Vec::new(), Vec::new());
         for (index, &input) in inputs.iter().enumerate() {
             if !self.lowering.passes_through(&self.callee("body")?, index)? {
                 match self.blank(input)? {
@@ -131,6 +146,12 @@ impl<'a> Node<'_, 'a> {
                         .any(|pair| grows(pair) || pair.0.differs_from(*pair.1));
                 ensure!(!changes, "changes its shapes for a number of steps that is not constant");
             }
+            // Writing the steps out demands nothing of the sizes.
+            let may_change = shapes.iter().any(|(before, after)| before != after);
+            ensure!(
+                !may_change || self.known_condition(first)?.is_none(),
+                "may change its shapes for more than {MOST_STEPS} steps, or a number that is not constant"
+            );
             shapes.iter().try_for_each(|(before, after)| self.require_same(before, after))?;
             Ok(carried.iter().map(|&index| results[index]).collect())
         })?;

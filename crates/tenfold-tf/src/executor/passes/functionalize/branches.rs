@@ -6,6 +6,7 @@ use tenfold_ir::{
 };
 
 use super::Rewriter;
+use super::reuse::filler;
 use super::slice::Boundary;
 use crate::executor::deadness::{Condition, Kind};
 use crate::executor::nodes::{detached, split_controls};
@@ -52,6 +53,10 @@ impl Rewriter<'_> {
             .iter()
             .map(|&merge| !self.module.uses(self.module.results(merge)[1]).is_empty())
             .collect();
+        let mut handed_on = Vec::new();
+        for (index, (slice, _)) in parts.iter().enumerate() {
+            handed_on.extend(self.values_to_hand_on(slice).into_iter().map(|value| (index, value)));
+        }
         let arguments = boundary.data();
         let predicate = self.replaced.get(predicate);
         let is_if = sides.len() == 2
@@ -71,6 +76,13 @@ impl Rewriter<'_> {
                         results.extend(
                             is_indexed.then(|| constant(module, block, position, &location)),
                         );
+                    }
+                    for &(side, value) in &handed_on {
+                        let ty = module.ty(value).clone();
+                        results.push(match side == index {
+                            true => map.get(value),
+                            false => filler(module, block, &ty, &location),
+                        });
                     }
                     results
                 },
@@ -98,11 +110,17 @@ impl Rewriter<'_> {
             .copied()
             .collect();
         let operands: Values = [predicate].into_iter().chain(arguments).collect();
-        let types: Types = module.types(&outputs);
+        let mut types: Types = module.types(&outputs);
+        types.extend(handed_on.iter().map(|&(_, value)| module.ty(value).clone()));
         let op = module.create_op(def.into(), &operands, &types, attributes, &[], location.clone());
         let results = Values::from(module.results(op));
         let island = self.caller(&[op], &results, boundary, &location);
         self.replace(island, outside, &outputs, merges);
+        let further = &self.module.results(island)[outputs.len()..];
+        for ((_, value), &stand_in) in handed_on.into_iter().zip(further) {
+            self.handed_on.insert(value, stand_in);
+            self.stand_ins.insert(stand_in);
+        }
         Ok(())
     }
 
@@ -136,7 +154,15 @@ impl Rewriter<'_> {
 
 /// Adds the `i32` constant `value` to `block`.
 fn constant(module: &mut Module, block: Block, value: usize, location: &Location) -> Value {
-    let tensor = Tensor::scalar(value as i32);
+    literal(module, block, Tensor::scalar(value as i32), location)
+}
+
+pub(super) fn literal(
+    module: &mut Module,
+    block: Block,
+    tensor: Tensor,
+    location: &Location,
+) -> Value {
     let op = detached::<Const>(module, &[], &[Type::of(&tensor)], location);
     module.attributes_mut(op).set("value", Elements::from(tensor));
     module.insert(op, Position::End(block));

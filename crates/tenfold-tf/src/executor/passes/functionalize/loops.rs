@@ -44,6 +44,8 @@ impl Rewriter<'_> {
                 "ends a loop that needs its own result, or another loop's state",
             ));
         }
+        // These run once more than the body, whether or not the predicate needs them.
+        test_roots.extend(self.frame_effects.remove(&frame).unwrap_or_default());
         test_roots.push(predicate);
         let roots = |ends: &[Op], first| -> Values {
             ends.iter().flat_map(|&end| &self.module.operands(end)[first..]).copied().collect()

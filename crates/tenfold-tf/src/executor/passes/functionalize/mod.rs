@@ -3,7 +3,8 @@
 //! Nodes are visited in an order in which the merges of a branch, and the exits of a loop, come
 //! together after everything inside it. So inner branches and loops are single islands by the time
 //! that the nodes around them are copied into a function, and each node is copied once. Only where
-//! a later branch reads values of an earlier one, as gradients do, are those computed twice.
+//! a later branch reads values of an earlier one, as gradients do, are those computed twice, or, if
+//! they come from effects, handed on as further results.
 //!
 //! Before:  %f, %t, %c = tf_executor.Switch %x, %p
 //!          %n, %d = tf_executor.island wraps "tf.Neg"(%t)
@@ -14,6 +15,7 @@
 mod branches;
 mod groups;
 mod loops;
+mod reuse;
 mod slice;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -22,6 +24,7 @@ use tenfold_ir::{
     Error, Module, Name, Op, Position, Result, SymbolTable, Types, Value, ValueMap, Values, error,
 };
 
+use self::reuse::{functions_without_writes, may_write};
 use super::prune::prune;
 use crate::executor::deadness::{Condition, Deadness, Kind, back_edge, is_switch};
 use crate::executor::nodes::{
@@ -32,7 +35,7 @@ use crate::ops::IdentityN;
 
 /// Leaves only islands in each graph. Nodes that the fetch does not need are removed.
 pub fn functionalize_control_flow(module: &mut Module) -> Result<()> {
-    let mut names = FxHashMap::default();
+    let (mut names, mut harmless) = (FxHashMap::default(), None);
     for graph in graphs(module) {
         if contents(module, graph).into_iter().all(|node| module.is::<Island>(node)) {
             continue;
@@ -50,10 +53,9 @@ pub fn functionalize_control_flow(module: &mut Module) -> Result<()> {
         let names = names
             .entry(scope)
             .or_insert_with(|| Names { taken: SymbolTable::new(module, scope), next: 0 });
-        let writes = module
-            .walk(graph)
-            .into_iter()
-            .any(|op| crate::passes::writes_variable(module.name(op)));
+        let harmless = harmless.get_or_insert_with(|| functions_without_writes(module));
+        let writes = may_write(module, graph, harmless);
+        let (sliced, handed_on, stand_ins, frame_effects) = Default::default();
         let (positions, copied, replaced, loop_merges, closed) = Default::default();
         let rewriter = Rewriter {
             deadness: Deadness::of(module, graph),
@@ -64,6 +66,10 @@ pub fn functionalize_control_flow(module: &mut Module) -> Result<()> {
             may_read_again: !writes,
             positions,
             copied,
+            sliced,
+            handed_on,
+            stand_ins,
+            frame_effects,
             replaced,
             loop_merges,
             closed,
@@ -119,6 +125,14 @@ struct Rewriter<'a> {
     /// The islands that are copied, each with the token of the node that runs the copy, once
     /// there is one.
     copied: FxHashMap<Op, Option<Value>>,
+    /// The nodes of all slices so far.
+    sliced: FxHashSet<Op>,
+    /// The result of a branch op that gives a value from inside it to later branches.
+    handed_on: FxHashMap<Value, Value>,
+    /// All those results.
+    stand_ins: FxHashSet<Value>,
+    /// The tokens of the islands that change something each time that a loop tests its condition.
+    frame_effects: FxHashMap<Condition, Values>,
     /// What stands for the outputs of merges and exits.
     replaced: ValueMap,
     loop_merges: FxHashMap<Condition, Vec<Op>>,
@@ -200,6 +214,12 @@ impl Rewriter<'_> {
         self.module.insert(node, Position::Before(self.fetch));
         self.positions.insert(node, self.positions.len());
         self.deadness.set(node, condition);
+        if matches!(self.deadness.kind(condition), Kind::Frame(_))
+            && self.module.is::<Island>(node)
+            && !self.only_reads(node)
+        {
+            self.frame_effects.entry(condition).or_default().push(control_of(self.module, node));
+        }
     }
 
     /// Makes `island` give `outputs`, and stand for the control tokens of `nodes`.

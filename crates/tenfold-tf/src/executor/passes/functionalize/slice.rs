@@ -16,7 +16,9 @@ use crate::executor::ops::{Enter, Island, Merge};
 
 /// The nodes that compute some values, in order.
 pub(super) struct Slice {
-    nodes: Vec<Op>,
+    pub nodes: Vec<Op>,
+    /// The values of an earlier branch, each with the result that hands it on.
+    borrowed: Vec<(Value, Value)>,
     pub has_effects: bool,
 }
 
@@ -48,7 +50,7 @@ impl Rewriter<'_> {
     ) -> Result<Slice> {
         let module = &*self.module;
         let (mut pending, mut seen) = (roots.to_vec(), FxHashSet::default());
-        let mut slice = Slice { nodes: Vec::new(), has_effects: false };
+        let mut slice = Slice { nodes: Vec::new(), borrowed: Vec::new(), has_effects: false };
         while let Some(value) = pending.pop() {
             let condition = self.deadness.of_value(module, value);
             let (is_inside, is_token) = (inside.contains(&condition), is_control(module, value));
@@ -56,6 +58,11 @@ impl Rewriter<'_> {
                 if is_token { &mut boundary.controls } else { &mut boundary.data }.push(value);
                 continue;
             };
+            if let Some(&stand_in) = self.handed_on.get(&value) {
+                boundary.data.push(stand_in);
+                slice.borrowed.push((value, stand_in));
+                continue;
+            }
             if is_token && let Some(&runner) = self.copied.get(&node) {
                 boundary.controls.extend(runner);
                 continue;
@@ -92,15 +99,8 @@ impl Rewriter<'_> {
             self.copied.insert(node, None);
             boundary.islands.push(node);
         }
+        self.sliced.extend(&slice.nodes);
         Ok(slice)
-    }
-
-    fn may_run_again(&self, island: Op) -> bool {
-        const READS: [&str; 3] = ["tf.VarHandleOp", "tf.ReadVariableOp", "tf.ResourceGather"];
-        contents(self.module, island).into_iter().all(|op| {
-            !self.module.has_effects(op)
-                || (self.may_read_again && READS.contains(&self.module.name(op)))
-        })
     }
 
     /// The token of the island that gives a switch its predicate. The branch op takes the value
@@ -119,6 +119,10 @@ impl Rewriter<'_> {
     /// Copies the ops of `slice` to the end of `block`.
     pub(super) fn copy(&mut self, slice: &Slice, block: Block, map: &mut ValueMap) {
         let module = &mut *self.module;
+        for &(value, stand_in) in &slice.borrowed {
+            let given = map.get(stand_in);
+            map.insert(value, given);
+        }
         for &node in &slice.nodes {
             if module.is::<Island>(node) {
                 for op in contents(module, node) {

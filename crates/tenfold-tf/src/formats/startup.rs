@@ -74,8 +74,10 @@ pub fn schedule(
     }
     if !declared.is_empty() {
         for (node, variable, value) in constant_assignments(file, &declared).unwrap_or_default() {
-            if !restored.variables.contains_key(&variable) {
-                restored.variables.insert(variable, Ok(value.clone()));
+            if let std::collections::hash_map::Entry::Vacant(unset) =
+                restored.variables.entry(variable)
+            {
+                unset.insert(Ok(value.clone()));
                 file.given.insert(node, value);
             }
         }

@@ -30,7 +30,7 @@ struct Step {
 }
 
 enum Action {
-    Cluster(Cluster),
+    Cluster(Box<Cluster>),
     Node(Node),
     Flow(Op, Flow),
     List(Op),
@@ -65,7 +65,7 @@ impl Routine {
                 Part::Cluster(ops) => {
                     let cluster = Cluster::new(module, ops, |it| slots.used.contains(&it), cuts);
                     let (inputs, outputs) = (cluster.inputs.clone(), cluster.outputs.clone());
-                    (Action::Cluster(cluster), inputs, outputs)
+                    (Action::Cluster(cluster.into()), inputs, outputs)
                 }
                 Part::Host(op) => {
                     let (action, inputs) = on_host(module, op).at(module.location(op))?;

@@ -59,7 +59,7 @@ impl<'a> Node<'_, 'a> {
                 Subscript::NewAxis => None,
                 Subscript::Whole { axis } => Some(Cut::dense(self.int(0), dims[axis])),
                 Subscript::Index { axis, entry } => {
-                    let start = self.from_either_end(self.entry_in(1, entry), dims[axis], 0);
+                    let start = self.at_either_end(self.entry_in(1, entry), dims[axis], 0);
                     Some(Cut { start, count: self.int(1), stride: 1 })
                 }
                 Subscript::Range { axis, entry } => {
@@ -78,7 +78,7 @@ impl<'a> Node<'_, 'a> {
     }
 
     /// An index that counts from the end if it is below `least`.
-    fn from_either_end(&self, index: Start<'a>, size: Size<'a>, least: i64) -> Start<'a> {
+    fn at_either_end(&self, index: Start<'a>, size: Size<'a>, least: i64) -> Start<'a> {
         match index {
             Start::Known(at) => Start::Known((at - least).if_natural(at, at + size)),
             Start::Moving(at) => Start::Moving(at.lt(least).select(at + self.scalar(size), at)),
@@ -115,7 +115,7 @@ impl<'a> Node<'_, 'a> {
         else {
             bail!("has a result whose shape depends on data")
         };
-        let start = self.from_either_end(self.entry_in(1, entry), size, -length);
+        let start = self.at_either_end(self.entry_in(1, entry), size, -length);
         Ok(Cut { start, count: self.int(length).ceil_div(step), stride: step })
     }
 

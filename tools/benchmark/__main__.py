@@ -48,6 +48,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, default=3, help="turns for each (default: 3)")
     parser.add_argument("--seconds", type=float, default=0.4, help="of a turn (default: 0.4)")
+    parser.add_argument("--no-startup", action="store_true", help="time calls alone")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement")
     tenfold.add_argument(parser)
     options = parser.parse_args()
@@ -89,8 +90,10 @@ def main() -> int:
                 model, program, peers[model], cpus, rounds=options.rounds, seconds=options.seconds
             )
             latencies.append(result)
+            best = {title: result.best_ms([title]) for title in result.medians_ms}
+            print(f"  ms: {best}", file=sys.stderr)
         # Start-up is timed on the most threads, while the files are still in the page cache.
-        if TENFOLD not in result.failures:
+        if TENFOLD not in result.failures and not options.no_startup:
             working = [peer for peer in peers[model] if peer.title not in result.failures]
             baselines = [peer for peer in working if peer.is_baseline]
             startups.append(startup.measure(model, program, baselines, cpus, rounds=options.rounds))

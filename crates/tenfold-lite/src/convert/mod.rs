@@ -71,7 +71,9 @@ fn convert_in_place(module: &mut Module, function: Function, types: &[Type]) -> 
     function.update_type(module);
     let mut with_buffers = module.clone();
     // Lists that cannot be tensors stay, and are reported with the other ops.
-    if decompose_tensor_lists(&mut with_buffers, Lists::All).is_ok() {
+    let uneven = ["tf.TensorListConcat", "tf.TensorListConcatV2", "tf.TensorListSplit"];
+    let is_even = module.walk(module.root()).iter().all(|&op| !uneven.contains(&module.name(op)));
+    if is_even && decompose_tensor_lists(&mut with_buffers, Lists::All).is_ok() {
         *module = with_buffers;
     }
     simplify(module)?;

@@ -7,8 +7,12 @@ use tenfold_ir::{DType, Module, Result};
 
 use crate::tf_ops::{Case, accepted, assert_no_faults};
 
-/// Exports with the sizes of the axes that `is_kept` picks left unknown.
-fn export(case: &Case, signature: &Signature, is_kept: fn(usize) -> bool) -> Result<Module> {
+/// The inputs' shapes, with the sizes of the axes that `is_kept` picks left unknown.
+pub fn shapes(
+    case: &Case,
+    signature: &Signature,
+    is_kept: fn(usize) -> bool,
+) -> Vec<Option<Vec<SizeChoice>>> {
     let shape = |spec: &tenfold::TensorSpec| {
         let value = case.value(spec.name().trim_end_matches(":0"));
         let size = |(axis, &size): (usize, &usize)| match is_kept(axis) {
@@ -17,7 +21,11 @@ fn export(case: &Case, signature: &Signature, is_kept: fn(usize) -> bool) -> Res
         };
         Some(value.shape().iter().enumerate().map(size).collect())
     };
-    let shapes = signature.inputs().iter().map(shape).collect();
+    signature.inputs().iter().map(shape).collect()
+}
+
+fn export(case: &Case, signature: &Signature, is_kept: fn(usize) -> bool) -> Result<Module> {
+    let shapes = shapes(case, signature, is_kept);
     internal::stablehlo(&[Export { signature, name: "main", shapes }])
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use tenfold::internal::{self, Export, SizeChoice};
+use tenfold::internal::{self, Export};
 use tenfold::{Backend, Options};
 
 use crate::tf_ops::{accepted, assert_no_faults};
@@ -13,15 +13,7 @@ fn count_converted(is_kept: fn(usize) -> bool) -> usize {
     assert_no_faults(accepted(), |case| {
         let model = case.load(Backend::Reference).unwrap();
         let signature = model.default_signature().unwrap();
-        let shape = |spec: &tenfold::TensorSpec| {
-            let value = case.value(spec.name().trim_end_matches(":0"));
-            let size = |(axis, &size): (usize, &usize)| match is_kept(axis) {
-                true => SizeChoice::Kept,
-                false => SizeChoice::Fixed(size),
-            };
-            Some(value.shape().iter().enumerate().map(size).collect())
-        };
-        let shapes = signature.inputs().iter().map(shape).collect();
+        let shapes = crate::export::shapes(case, signature, is_kept);
         let module = internal::tflite(&[Export { signature, name: "main", shapes }]);
         let file = match module.and_then(|module| tenfold_lite::write(&module)) {
             Ok(file) => file.to_vec(),

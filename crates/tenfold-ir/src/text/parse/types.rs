@@ -235,10 +235,12 @@ impl<'a> Parser<'a> {
         let name = self.optional_identifier().unwrap_or_default();
         let storage = DType::from_name(name.trim_start_matches('s'))
             .or_else(|| DType::from_name(&name.replacen('u', "ui", 1)))
-            .filter(|dtype| dtype.is_integer() && dtype.bits() <= 32);
+            // TensorFlow Lite keeps the bias for 16-bit activations in 64 bits.
+            .filter(|&dtype| dtype.is_integer() && (dtype.bits() <= 32 || dtype == DType::I64));
         let Some((storage, (least, most))) = storage.and_then(|s| Some((s, s.integer_range()?)))
         else {
-            let message = "a quantized type must be stored as an integer of 2, 4, 8, 16 or 32 bits";
+            let message =
+                "a quantized type must be stored as an integer of up to 32 bits, or as i64";
             return Err(self.error_at(start, message));
         };
         let (least, most) = (least as i64, most as i64);

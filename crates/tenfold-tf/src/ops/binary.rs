@@ -124,10 +124,12 @@ op! {
 }
 
 impl Rules for Add {
-    const ON_STRINGS: Option<Kernel> = Some(|op, _| Ok(vec![join(&op.operands[0], &op.operands[1])?]));
+    const ON_STRINGS: Option<Kernel> =
+        Some(|op, _| Ok(vec![join(&op.operands[0], &op.operands[1])?]));
 
     fn verify(&self) -> Result<()> {
-        let adds = [Constraint::Number, Constraint::Text].iter().any(|kind| kind.accepts(&self.x.ty));
+        let adds =
+            [Constraint::Number, Constraint::Text].iter().any(|kind| kind.accepts(&self.x.ty));
         ensure!(adds, "needs 'x' to be a tensor of numbers or strings, but got {}", self.x.ty);
         Ok(())
     }
@@ -186,7 +188,8 @@ fn by_reciprocal(b: &Builder, x: &Operand, y: &Operand) -> Option<Values> {
     }
     let reciprocal = |position: usize| 1.0 / divisors.at(position).to_f64();
     (0..divisors.len()).all(|position| (reciprocal(position) as f32).is_normal()).then_some(())?;
-    let factors = Tensor::from_fn(divisors.dtype(), divisors.shape(), |at| reciprocal(at).into()).ok()?;
+    let factors =
+        Tensor::from_fn(divisors.dtype(), divisors.shape(), |at| reciprocal(at).into()).ok()?;
     let factors = Elements::new(y.ty.clone(), factors).ok()?;
     let factors = b.build_one(NewOp::new::<super::Const>(&[]).attribute("value", factors)).ok()?;
     b.build(NewOp::new::<Mul>(&[x.value, factors])).ok()

@@ -23,7 +23,12 @@ impl Rules for SpaceToDepth {
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
         let k = self.block_size;
         Ok(with_channels_last(b.expr(&self.input), self.data_format, |x, [n, h, w, c]| {
-            x.reshape([n, h / k, k, w / k, k * c]).swap_axes(2, 3).reshape([n, h / k, w / k, k * k * c])
+            x.reshape([n, h / k, k, w / k, k * c]).swap_axes(2, 3).reshape([
+                n,
+                h / k,
+                w / k,
+                k * k * c,
+            ])
         }))
     }
 }
@@ -126,7 +131,12 @@ impl Rules for SpaceToBatch {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
-        to_batch(b.expr(&self.input), &[self.block_size; 2], &self.paddings, &self.declared.sizes()?)
+        to_batch(
+            b.expr(&self.input),
+            &[self.block_size; 2],
+            &self.paddings,
+            &self.declared.sizes()?,
+        )
     }
 }
 
@@ -197,7 +207,12 @@ fn unbatched_type(input: &Operand, blocks: &[usize], crops: &Operand) -> Result<
 }
 
 /// `[batch, count * block..., rest]` becomes `[block... * batch, count..., rest]`.
-fn to_batch<'b>(x: Expr<'b>, blocks: &[usize], paddings: &Operand, sizes: &[usize]) -> Result<Expr<'b>> {
+fn to_batch<'b>(
+    x: Expr<'b>,
+    blocks: &[usize],
+    paddings: &Operand,
+    sizes: &[usize],
+) -> Result<Expr<'b>> {
     let spatial = blocks.len();
     let mut edges = vec![(0, 0); x.rank()];
     edges[1..=spatial].copy_from_slice(&fixed_margins("paddings", paddings)?);
@@ -209,7 +224,12 @@ fn to_batch<'b>(x: Expr<'b>, blocks: &[usize], paddings: &Operand, sizes: &[usiz
 }
 
 /// `[block... * batch, count..., rest]` becomes `[batch, count * block..., rest]`.
-fn from_batch<'b>(x: Expr<'b>, blocks: &[usize], crops: &Operand, sizes: &[usize]) -> Result<Expr<'b>> {
+fn from_batch<'b>(
+    x: Expr<'b>,
+    blocks: &[usize],
+    crops: &Operand,
+    sizes: &[usize],
+) -> Result<Expr<'b>> {
     let (spatial, mut whole) = (blocks.len(), x.dims());
     let rest = whole[spatial + 1..].iter().product();
     let split = x.reshape([blocks, &[sizes[0]], &whole[1..=spatial], &[rest]].concat());
@@ -221,5 +241,7 @@ fn from_batch<'b>(x: Expr<'b>, blocks: &[usize], crops: &Operand, sizes: &[usize
         starts[i + 1] = before as usize;
     }
     let joined = split.transpose([spatial].into_iter().chain(pairs).chain([2 * spatial + 1]));
-    Ok(joined.reshape(whole).slice(&starts, starts.iter().zip(sizes).map(|(start, size)| start + size)))
+    Ok(joined
+        .reshape(whole)
+        .slice(&starts, starts.iter().zip(sizes).map(|(start, size)| start + size)))
 }

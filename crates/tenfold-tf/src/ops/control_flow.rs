@@ -5,8 +5,15 @@ use super::prelude::*;
 use super::unrolling::{choose_with_pending, pending, settle_state, unroll};
 
 family![
-    PartitionedCall, StatefulPartitionedCall, If, StatelessIf, Case, StatelessCase, While,
-    StatelessWhile, ToBool,
+    PartitionedCall,
+    StatefulPartitionedCall,
+    If,
+    StatelessIf,
+    Case,
+    StatelessCase,
+    While,
+    StatelessWhile,
+    ToBool,
 ];
 
 macro_rules! calls {
@@ -153,11 +160,13 @@ fn choose<'b>(
     let meets_pending = std::cell::Cell::new(false);
     let plain_branch = |which| {
         let results = branch(which)?;
-        meets_pending.set(index.constant().is_none() && results.iter().any(|&x| pending(b, x).is_some()));
+        meets_pending
+            .set(index.constant().is_none() && results.iter().any(|&x| pending(b, x).is_some()));
         ensure!(!meets_pending.get(), "gives a list whose shape is not known");
         Ok(results)
     };
-    let case = |branch: &dyn Fn(usize) -> Result<Vec<Expr<'b>>>| case(b, index, branches.len(), branch);
+    let case =
+        |branch: &dyn Fn(usize) -> Result<Vec<Expr<'b>>>| case(b, index, branches.len(), branch);
     match b.tentatively(|| case(&plain_branch), |_| true) {
         Err(_) if meets_pending.get() => choose_with_pending(b, branches.len(), branch, case),
         results => results,
@@ -191,7 +200,8 @@ fn repeat<'b>(
     inputs: &[Expr<'b>],
 ) -> Result<Vec<Expr<'b>>> {
     b.tentatively(|| roll(b, cond, body, inputs), |_| true).or_else(|error| {
-        let steps = || unroll(b, inputs, |state| holds(b, cond, state), |state| b.call(body, state));
+        let steps =
+            || unroll(b, inputs, |state| holds(b, cond, state), |state| b.call(body, state));
         b.tentatively(steps, Option::is_some)?.ok_or(error)
     })
 }

@@ -56,7 +56,11 @@ op! {
     } -> output
 }
 
-rules_from!(Conv2D, |op| Forward::new(&op.input, &op.filter, placement!(op, 4, &op.explicit_paddings)));
+rules_from!(Conv2D, |op| Forward::new(
+    &op.input,
+    &op.filter,
+    placement!(op, 4, &op.explicit_paddings)
+));
 
 op! {
     /// Slides `filter` over volumes.
@@ -124,9 +128,11 @@ impl Rules for Conv {
     fn infer(&self) -> Result<Type> {
         let Some(dims) = self.input.dims() else { return self.input.unranked() };
         let (batch, image) = dims.split_at(self.batch_dims);
-        let ty = self.input.with_dims([batch.iter().copied().product()].iter().chain(image).copied())?;
+        let ty =
+            self.input.with_dims([batch.iter().copied().product()].iter().chain(image).copied())?;
         let shape = self.forward(&Operand { ty, ..self.input.clone() }).shape()?;
-        self.input.with_dims(batch.iter().copied().chain((1..=image.len()).map(|axis| shape.dim(axis))))
+        self.input
+            .with_dims(batch.iter().copied().chain((1..=image.len()).map(|axis| shape.dim(axis))))
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
@@ -207,7 +213,8 @@ impl<'a> Forward<'a> {
             true => filter.reshape(taps.iter().chain(&[1, sizes[channel_axis]])),
             false => filter,
         };
-        let (window, groups) = (self.placement.window(&x.dims(), taps)?, x.dim(channel_axis) / filter.dim(-2));
+        let (window, groups) =
+            (self.placement.window(&x.dims(), taps)?, x.dim(channel_axis) / filter.dim(-2));
         Ok(x.convolution(filter, layout(&self.placement), window, groups))
     }
 

@@ -65,7 +65,9 @@ impl Range {
             (Scalar::Int(span), Scalar::Int(delta)) => {
                 span.unsigned_abs().div_ceil(delta.unsigned_abs()) as usize
             }
-            _ => Scalar::Float(distance / step).convert(self.start.dtype()?).to_f64().ceil() as usize,
+            _ => {
+                Scalar::Float(distance / step).convert(self.start.dtype()?).to_f64().ceil() as usize
+            }
         })
     }
 
@@ -124,7 +126,11 @@ impl Rules for LinSpace {
     }
 
     fn infer(&self) -> Result<Type> {
-        self.start.with_shape(if self.num.int().is_some() { self.num.to_shape("num")? } else { Shape::of_rank(1) })
+        self.start.with_shape(if self.num.int().is_some() {
+            self.num.to_shape("num")?
+        } else {
+            Shape::of_rank(1)
+        })
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
@@ -161,7 +167,8 @@ impl Rules for OneHot {
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
         let indices = b.expr(&self.indices).expand_dims(self.axis);
-        let indices = if indices.dtype().bits() < 32 { indices.convert(DType::I32) } else { indices };
+        let indices =
+            if indices.dtype().bits() < 32 { indices.convert(DType::I32) } else { indices };
         let is_hot = indices.eq(b.iota(indices.dtype(), self.declared.sizes()?, self.axis));
         Ok(is_hot.select(b.expr(&self.on_value), b.expr(&self.off_value)))
     }

@@ -80,10 +80,16 @@ impl Einsum {
             labels.inputs.push(own);
             batch_rank = batch_rank.max(spare);
         }
-        ensure!(batch_rank == 0 || output.contains("..."), "needs '...' after the '->' in '{equation}'");
+        ensure!(
+            batch_rank == 0 || output.contains("..."),
+            "needs '...' after the '->' in '{equation}'"
+        );
         labels.output = spell_out(output, batch_rank)?;
         let is_known = |label: &Label| labels.sizes.iter().any(|(known, _)| known == label);
-        ensure!(labels.output.iter().all(is_known), "has a new label after the '->' in '{equation}'");
+        ensure!(
+            labels.output.iter().all(is_known),
+            "has a new label after the '->' in '{equation}'"
+        );
         Ok(Some(labels))
     }
 }
@@ -94,7 +100,12 @@ fn spell_out(term: &str, batch_rank: usize) -> Result<Vec<Label>> {
         term.split_once("...").map_or((term, 0, ""), |(before, after)| (before, batch_rank, after));
     ensure!(!before.contains('.') && !after.contains('.'), "has stray dots in '{term}'");
     let batch = (0..batch_rank).rev().map(Label::Batch);
-    Ok(before.chars().map(Label::Letter).chain(batch).chain(after.chars().map(Label::Letter)).collect())
+    Ok(before
+        .chars()
+        .map(Label::Letter)
+        .chain(batch)
+        .chain(after.chars().map(Label::Letter))
+        .collect())
 }
 
 impl Labels {
@@ -161,7 +172,8 @@ impl<'b> Term<'b> {
     /// The product, summed over the shared labels that `output` lacks.
     fn times(&self, other: &Term<'b>, output: &[Label]) -> Term<'b> {
         let shared = |kept: bool| -> (Vec<usize>, Vec<usize>) {
-            let own = self.axes(|_, label| other.labels.contains(&label) && output.contains(&label) == kept);
+            let own = self
+                .axes(|_, label| other.labels.contains(&label) && output.contains(&label) == kept);
             own.iter().map(|&axis| (axis, position(&other.labels, self.labels[axis]))).unzip()
         };
         let ((own_batch, other_batch), (own_summed, other_summed)) = (shared(true), shared(false));

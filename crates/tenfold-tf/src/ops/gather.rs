@@ -44,7 +44,12 @@ impl Rules for GatherV2 {
 
     fn infer(&self) -> Result<Type> {
         let batch_rank = batch_rank(self.batch_dims, &self.indices)?;
-        self.params.with_shape(shape(self.params.shape(), &self.indices, self.axis.int(), batch_rank)?)
+        self.params.with_shape(shape(
+            self.params.shape(),
+            &self.indices,
+            self.axis.int(),
+            batch_rank,
+        )?)
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
@@ -102,7 +107,12 @@ attribute_enum! {
 impl BadIndices {
     /// Checks positions in the first axes of `dims`, whose coordinates lie along their last axis.
     /// Gives whether each position is in range.
-    pub(super) fn check<'b>(self, b: &'b Lowering, positions: Expr<'b>, dims: &[usize]) -> Expr<'b> {
+    pub(super) fn check<'b>(
+        self,
+        b: &'b Lowering,
+        positions: Expr<'b>,
+        dims: &[usize],
+    ) -> Expr<'b> {
         let positions = positions.convert(DType::I64);
         let sizes = b.vector(DType::I64, dims[..positions.dim(-1)].iter().copied());
         let in_range = positions.ge(0) & positions.lt(sizes);
@@ -173,7 +183,8 @@ fn gather_strings(op: &OpView, axis: i64, batch_rank: i64) -> Result<Vec<Tensor>
     let sizes = (op.def.infer)(op)?[0].static_dims()?;
     let (params, given) = (op.operands[0].data()?, &op.operands[1]);
     let (dims, indices) = (params.shape(), given.i64s()?);
-    let batch_rank = if batch_rank < 0 { batch_rank + given.data()?.rank() as i64 } else { batch_rank };
+    let batch_rank =
+        if batch_rank < 0 { batch_rank + given.data()?.rank() as i64 } else { batch_rank };
     let axis = resolve_axis(axis, dims.len())?;
     let count = |dims: &[usize]| dims.iter().product::<usize>();
     let (size, inner) = (dims[axis], count(&dims[axis + 1..]));
@@ -182,7 +193,8 @@ fn gather_strings(op: &OpView, axis: i64, batch_rank: i64) -> Result<Vec<Tensor>
         bail!("needs indices in [0, {size}), but got {index}");
     }
     let batch_rank = batch_rank as usize;
-    let (between, each) = (count(&dims[batch_rank..axis]), count(&given.data()?.shape()[batch_rank..]));
+    let (between, each) =
+        (count(&dims[batch_rank..axis]), count(&given.data()?.shape()[batch_rank..]));
     Ok(vec![params.take(&sizes, |position| {
         let (slice, outer) = (position / inner, position / inner / each);
         let index = indices[outer / between * each + slice % each] as usize;

@@ -6,9 +6,23 @@ use super::prelude::*;
 use crate::host::Kernel;
 
 family![
-    Const, Placeholder, PlaceholderWithDefault, NoOp, Identity, IdentityN, StopGradient,
-    PreventGradient, Snapshot, GuaranteeConst, DeepCopy, EnsureShape, CheckNumerics, Assert,
-    CheckNumericsV2, DeviceIndex, FakeParam,
+    Const,
+    Placeholder,
+    PlaceholderWithDefault,
+    NoOp,
+    Identity,
+    IdentityN,
+    StopGradient,
+    PreventGradient,
+    Snapshot,
+    GuaranteeConst,
+    DeepCopy,
+    EnsureShape,
+    CheckNumerics,
+    Assert,
+    CheckNumericsV2,
+    DeviceIndex,
+    FakeParam,
 ];
 
 op! {
@@ -180,7 +194,8 @@ impl Rules for CheckNumerics {
 
     fn lower(&self, b: &Lowering) -> Result<Value> {
         let x = b.expr(&self.tensor);
-        let message = format!("found {{}} in a tensor that must be finite: {}", literal(&self.message));
+        let message =
+            format!("found {{}} in a tensor that must be finite: {}", literal(&self.message));
         b.require(x.is_finite(), &message, &[x]);
         Ok(self.tensor.value)
     }
@@ -230,7 +245,8 @@ impl Assert {
         for item in &self.data {
             message += &match item.strings() {
                 Ok(strings) => {
-                    let shown = strings.iter().take(self.summarize.try_into().unwrap_or(usize::MAX));
+                    let shown =
+                        strings.iter().take(self.summarize.try_into().unwrap_or(usize::MAX));
                     shown.map(|text| format!(" {}", String::from_utf8_lossy(text))).collect()
                 }
                 Err(_) => format!(" {}", item.data()?),
@@ -272,7 +288,10 @@ impl Rules for DeviceIndex {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
-        Ok(b.scalar(DType::I32, self.device_names.iter().take_while(|name| name.as_str() != "CPU").count()))
+        Ok(b.scalar(
+            DType::I32,
+            self.device_names.iter().take_while(|name| name.as_str() != "CPU").count(),
+        ))
     }
 }
 
@@ -287,7 +306,12 @@ impl Rules for FakeParam {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
-        let dtype = self.dtype.dtype().ok_or_else(|| error!("cannot stand for a {}", self.dtype))?;
-        Ok(b.full(dtype, self.shape.dims().unwrap_or_default().iter().map(|dim| dim.get().unwrap_or(0)), 0))
+        let dtype =
+            self.dtype.dtype().ok_or_else(|| error!("cannot stand for a {}", self.dtype))?;
+        Ok(b.full(
+            dtype,
+            self.shape.dims().unwrap_or_default().iter().map(|dim| dim.get().unwrap_or(0)),
+            0,
+        ))
     }
 }

@@ -36,7 +36,9 @@ impl Rules for Unpack {
     }
 
     fn infer(&self) -> Result<Vec<Type>> {
-        let Some(dims) = self.value.dims() else { return Ok(vec![self.value.unranked()?; self.num]) };
+        let Some(dims) = self.value.dims() else {
+            return Ok(vec![self.value.unranked()?; self.num]);
+        };
         let (mut dims, num) = (dims.to_vec(), self.num);
         let size = dims.remove(resolve_axis(self.axis, dims.len())?);
         ensure!(size.is_compatible(num), "has {num} results for an axis of size {size}");
@@ -81,7 +83,8 @@ impl Rules for ConcatV2 {
 
 fn joined_type(values: &[Operand], axis: &Operand) -> Result<Type> {
     axis.expect_one_element("axis")?;
-    let model = values.iter().find(|value| value.rank().is_some()).unwrap_or(first("values", values)?);
+    let model =
+        values.iter().find(|value| value.rank().is_some()).unwrap_or(first("values", values)?);
     let (Some(rank), Some(axis)) = (model.rank(), axis.int()) else { return model.same_rank() };
     let axis = resolve_axis(axis, rank)?;
     let mut shape = Shape::of_rank(rank);
@@ -132,12 +135,19 @@ impl Rules for SplitV {
                 return Ok(vec![Dim::UNKNOWN; self.num_split]);
             };
             let open = sizes.iter().filter(|&&part| part < 0).count();
-            let given = sizes.iter().fold(0_usize, |sum, &part| sum.saturating_add(part.max(0) as usize));
-            let adds_up = size.get().is_none_or(|size| size == given || (size > given && open == 1));
-            let fits = adds_up && open <= usize::from(sizes.len() > 1) && sizes.iter().all(|&part| part >= -1);
+            let given =
+                sizes.iter().fold(0_usize, |sum, &part| sum.saturating_add(part.max(0) as usize));
+            let adds_up =
+                size.get().is_none_or(|size| size == given || (size > given && open == 1));
+            let fits = adds_up
+                && open <= usize::from(sizes.len() > 1)
+                && sizes.iter().all(|&part| part >= -1);
             ensure!(fits, "cannot cut an axis of size {size} into parts of sizes {sizes:?}");
             let rest = size.map(|size| size - given);
-            Ok(sizes.iter().map(|&part| if part < 0 { rest } else { Dim::from_signed(part) }).collect())
+            Ok(sizes
+                .iter()
+                .map(|&part| if part < 0 { rest } else { Dim::from_signed(part) })
+                .collect())
         })
     }
 
@@ -168,7 +178,8 @@ fn split<'b>(x: Expr<'b>, axis: &Operand, parts: &[Type]) -> Result<Vec<Expr<'b>
     let axis = x.axis(axis.fixed_int("split_dim")?);
     let mut end = 0;
     let next = |part: &Type| {
-        let size = part.shape().dim(axis).get().ok_or_else(|| depends_on_data("a part whose size"))?;
+        let size =
+            part.shape().dim(axis).get().ok_or_else(|| depends_on_data("a part whose size"))?;
         end += size;
         Ok(x.slice_axis(axis, end - size..end))
     };

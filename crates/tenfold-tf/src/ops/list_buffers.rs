@@ -53,8 +53,11 @@ impl Rules for ShapeBuffer {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
-        let Some(pending) = Blank::pending(b, self.buffer.value) else { return Ok(b.expr(&self.buffer)) };
-        let elements = self.declared[0].shape().dims().map_or(Shape::UNRANKED, |dims| dims[1..].into());
+        let Some(pending) = Blank::pending(b, self.buffer.value) else {
+            return Ok(b.expr(&self.buffer));
+        };
+        let elements =
+            self.declared[0].shape().dims().map_or(Shape::UNRANKED, |dims| dims[1..].into());
         ensure!(
             elements.is_static(),
             "reads a list in which no element is set, and whose element shape {elements} is not fully known"
@@ -136,7 +139,8 @@ impl Blank {
     /// What a lowered value stands for, if it is a pending buffer.
     pub fn pending(b: &Builder, value: Value) -> Option<Blank> {
         let new = b.producer::<NewBuffer>(value)?;
-        let (length, elements) = (fixed_length(&new.length).ok()?, partial_shape(&new.element_shape).ok()?);
+        let (length, elements) =
+            (fixed_length(&new.length).ok()?, partial_shape(&new.element_shape).ok()?);
         Some(Blank { length, elements, dtype: new.dtype })
     }
 
@@ -152,7 +156,8 @@ impl Blank {
         if let Some(sizes) = ty.shape().to_static() {
             return Ok(b.full(self.dtype, sizes, 0));
         }
-        let operands = Expr::finish_all([b.scalar(DType::I64, self.length), shape_expr(b, &self.elements)])?;
+        let operands =
+            Expr::finish_all([b.scalar(DType::I64, self.length), shape_expr(b, &self.elements)])?;
         let op = b.insert(NewOp::new::<NewBuffer>(&operands).result(ty))?;
         let buffer = b.module().results(op)[0];
         Ok(b.expr(buffer))
@@ -191,7 +196,9 @@ fn known_length(length: &Operand) -> Result<Dim> {
 }
 
 fn fixed_length(length: &Operand) -> Result<usize> {
-    known_length(length)?.get().ok_or_else(|| super::operands::depends_on_data("a list whose length"))
+    known_length(length)?
+        .get()
+        .ok_or_else(|| super::operands::depends_on_data("a list whose length"))
 }
 
 fn simplified<const N: usize>(terms: [Term; N]) -> Option<Values> {

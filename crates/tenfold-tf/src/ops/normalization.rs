@@ -128,9 +128,13 @@ impl BatchNorm<'_> {
         let rank = self.x.rank().unwrap_or(4);
         ensure!(rank == 4 || rank == 5, "needs 'x' to have rank 4 or 5, but got rank {rank}");
         let channels = per_channel(self.x, self.format);
-        for (name, vector) in ["scale", "offset", "mean", "variance"].into_iter().zip(self.vectors) {
+        for (name, vector) in ["scale", "offset", "mean", "variance"].into_iter().zip(self.vectors)
+        {
             let is_unused = self.update_rate == Some(1.0) && ["mean", "variance"].contains(&name);
-            vector.expect_shape(name, &if is_unused { Shape::of_rank(1) } else { channels.clone() })?;
+            vector.expect_shape(
+                name,
+                &if is_unused { Shape::of_rank(1) } else { channels.clone() },
+            )?;
         }
         let scale = self.vectors[0];
         let mut types = vec![scale.with_shape(channels)?; 5];
@@ -151,18 +155,21 @@ impl BatchNorm<'_> {
                 vec![y, running_mean, running_variance, running_mean, running_variance]
             }
             Some(rate) => {
-                let others: Vec<usize> = (0..x.rank()).filter(|&axis| axis != channel_axis).collect();
+                let others: Vec<usize> =
+                    (0..x.rank()).filter(|&axis| axis != channel_axis).collect();
                 let batch_mean = mean(x, &others);
                 let centred = x - spread(batch_mean);
                 let variance = mean(centred.square(), &others);
-                let y = centred * spread(scale * (variance + self.epsilon).rsqrt()) + spread(offset);
+                let y =
+                    centred * spread(scale * (variance + self.epsilon).rsqrt()) + spread(offset);
 
                 let count: f64 = others.iter().map(|&axis| x.dim(axis) as f64).product();
                 let unbiased = variance * (count / (count - 1.0).max(1.0));
                 let update = |old: Expr<'b>, new: Expr<'b>| {
                     if rate == 1.0 { new } else { old * (1.0 - rate) + new * rate }
                 };
-                let updated = (update(running_mean, batch_mean), update(running_variance, unbiased));
+                let updated =
+                    (update(running_mean, batch_mean), update(running_variance, unbiased));
                 vec![y, updated.0, updated.1, batch_mean, variance]
             }
         };
@@ -202,6 +209,7 @@ impl Rules for LRN {
     }
 
     fn flops(&self) -> u64 {
-        elements(self.input.shape()).saturating_mul((self.depth_radius as u64).saturating_mul(2).saturating_add(5))
+        elements(self.input.shape())
+            .saturating_mul((self.depth_radius as u64).saturating_mul(2).saturating_add(5))
     }
 }

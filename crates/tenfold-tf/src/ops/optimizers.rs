@@ -6,11 +6,22 @@ use crate::rules::removed_by;
 use crate::term::{Term, Terms};
 
 family![
-    ResourceApplyGradientDescent, ResourceApplyProximalGradientDescent, ResourceApplyMomentum,
-    ResourceApplyKerasMomentum, ResourceApplyAdagrad, ResourceApplyAdagradV2,
-    ResourceApplyProximalAdagrad, ResourceApplyAdadelta, ResourceApplyAdam,
-    ResourceApplyAdamWithAmsgrad, ResourceApplyAdaMax, ResourceApplyRMSProp,
-    ResourceApplyCenteredRMSProp, ResourceApplyFtrl, ResourceApplyFtrlV2, ResourceApplyAddSign,
+    ResourceApplyGradientDescent,
+    ResourceApplyProximalGradientDescent,
+    ResourceApplyMomentum,
+    ResourceApplyKerasMomentum,
+    ResourceApplyAdagrad,
+    ResourceApplyAdagradV2,
+    ResourceApplyProximalAdagrad,
+    ResourceApplyAdadelta,
+    ResourceApplyAdam,
+    ResourceApplyAdamWithAmsgrad,
+    ResourceApplyAdaMax,
+    ResourceApplyRMSProp,
+    ResourceApplyCenteredRMSProp,
+    ResourceApplyFtrl,
+    ResourceApplyFtrlV2,
+    ResourceApplyAddSign,
     ResourceApplyPowerSign,
 ];
 

@@ -74,7 +74,9 @@ impl Rules for MirrorPad {
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
         let mut x = b.expr(&self.input);
-        for (axis, (before, after)) in fixed_margins("paddings", &self.paddings)?.into_iter().enumerate() {
+        for (axis, (before, after)) in
+            fixed_margins("paddings", &self.paddings)?.into_iter().enumerate()
+        {
             let (start, end) = (self.skipped(), x.dim(axis) - self.skipped());
             let mirror = |range| x.slice_axis(axis, range).reverse(axis);
             let sides = [start..start + before as usize, end - after as usize..end].map(mirror);
@@ -93,7 +95,11 @@ fn padded_type(input: &Operand, paddings: &Operand) -> Result<Type> {
 }
 
 /// The amounts before and after each of `count` axes, if they are constant.
-pub(super) fn margins(name: &str, amounts: &Operand, count: Dim) -> Result<Option<Vec<(usize, usize)>>> {
+pub(super) fn margins(
+    name: &str,
+    amounts: &Operand,
+    count: Dim,
+) -> Result<Option<Vec<(usize, usize)>>> {
     amounts.expect_shape(name, &Shape::from_iter([count, 2.into()]))?;
     let pair = |pair: &[i64]| Ok((to_size(name, pair[0])?, to_size(name, pair[1])?));
     amounts.ints().map(|amounts| amounts.chunks_exact(2).map(pair).collect()).transpose()

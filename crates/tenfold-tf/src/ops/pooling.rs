@@ -67,7 +67,11 @@ op! {
 
 impl MaxPoolV2 {
     fn pool<'a>(&'a self, sizes: &'a [i64], strides: &'a [i64]) -> Pool<'a> {
-        Pool { input: &self.input, sizes, placement: plain(4, self.data_format, strides, self.padding) }
+        Pool {
+            input: &self.input,
+            sizes,
+            placement: plain(4, self.data_format, strides, self.padding),
+        }
     }
 }
 
@@ -151,12 +155,15 @@ impl Pool<'_> {
         let (dims, axes) = (self.input.static_dims()?, self.placement.spatial_axes());
         let paths = self.placement.paths(&dims, &self.taps())?;
         if paths.iter().all(|path| path.padding == (0, 0)) {
-            return Ok(sums.scalar_like(paths.iter().map(|path| path.extent as f64).product::<f64>()));
+            return Ok(
+                sums.scalar_like(paths.iter().map(|path| path.extent as f64).product::<f64>())
+            );
         }
         let counts = Tensor::from_fn(sums.dtype(), &sums.dims()[axes.clone()], |mut position| {
             let mut count = 1;
             for (axis, path) in axes.clone().zip(&paths).rev() {
-                let start = (position % path.stops) as i64 * self.placement.strides[axis] - path.padding.0;
+                let start =
+                    (position % path.stops) as i64 * self.placement.strides[axis] - path.padding.0;
                 count *= (start + path.extent).min(dims[axis] as i64) - start.max(0);
                 position /= path.stops;
             }
@@ -174,7 +181,10 @@ op! {
 
 impl ExtractImagePatches {
     fn placement(&self) -> Placement<'_> {
-        Placement { dilations: &self.rates, ..plain(4, DataFormat::Nhwc, &self.strides, self.padding) }
+        Placement {
+            dilations: &self.rates,
+            ..plain(4, DataFormat::Nhwc, &self.strides, self.padding)
+        }
     }
 
     fn taps(&self) -> [usize; 2] {
@@ -193,7 +203,11 @@ impl Rules for ExtractImagePatches {
     fn infer(&self) -> Result<Type> {
         let taps = self.taps().map(Dim::from);
         let channels = self.images.dim(3) * taps[0] * taps[1];
-        self.images.with_shape(self.placement().result_shape(self.images.shape(), &taps, channels)?)
+        self.images.with_shape(self.placement().result_shape(
+            self.images.shape(),
+            &taps,
+            channels,
+        )?)
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {

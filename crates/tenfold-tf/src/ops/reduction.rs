@@ -9,7 +9,20 @@ use super::operands::{elements, resolve_distinct_axes};
 use super::prelude::*;
 
 family![
-    Sum, Prod, Mean, Max, Min, All, Any, EuclideanNorm, L2Loss, ArgMax, ArgMin, Cumsum, Cumprod, CumulativeLogsumexp,
+    Sum,
+    Prod,
+    Mean,
+    Max,
+    Min,
+    All,
+    Any,
+    EuclideanNorm,
+    L2Loss,
+    ArgMax,
+    ArgMin,
+    Cumsum,
+    Cumprod,
+    CumulativeLogsumexp,
     TopKV2,
 ];
 

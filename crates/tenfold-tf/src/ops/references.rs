@@ -8,7 +8,42 @@ use tenfold_ir::OpDef;
 
 use super::prelude::*;
 
-family![VariableV2, Assign, AssignAdd, AssignSub, ScatterUpdate, ScatterAdd, ScatterSub, CountUpTo, IsVariableInitialized, ScatterMul, ScatterDiv, ScatterMin, ScatterMax, ScatterNdUpdate, ScatterNdAdd, ScatterNdSub, ScatterNdMin, ScatterNdMax, StridedSliceAssign, ApplyGradientDescent, ApplyProximalGradientDescent, ApplyMomentum, ApplyAdagrad, ApplyAdagradV2, ApplyProximalAdagrad, ApplyAdadelta, ApplyAdam, ApplyAdaMax, ApplyRMSProp, ApplyCenteredRMSProp, ApplyFtrl, ApplyFtrlV2, ApplyAddSign, ApplyPowerSign];
+family![
+    VariableV2,
+    Assign,
+    AssignAdd,
+    AssignSub,
+    ScatterUpdate,
+    ScatterAdd,
+    ScatterSub,
+    CountUpTo,
+    IsVariableInitialized,
+    ScatterMul,
+    ScatterDiv,
+    ScatterMin,
+    ScatterMax,
+    ScatterNdUpdate,
+    ScatterNdAdd,
+    ScatterNdSub,
+    ScatterNdMin,
+    ScatterNdMax,
+    StridedSliceAssign,
+    ApplyGradientDescent,
+    ApplyProximalGradientDescent,
+    ApplyMomentum,
+    ApplyAdagrad,
+    ApplyAdagradV2,
+    ApplyProximalAdagrad,
+    ApplyAdadelta,
+    ApplyAdam,
+    ApplyAdaMax,
+    ApplyRMSProp,
+    ApplyCenteredRMSProp,
+    ApplyFtrl,
+    ApplyFtrlV2,
+    ApplyAddSign,
+    ApplyPowerSign
+];
 
 op! {
     /// A reference to a variable.

@@ -107,7 +107,8 @@ impl Rules for Yield {
 
 fn verify_yield(module: &Module, op: Op, _: &SymbolTable) -> Result<()> {
     let parents = ["tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion", "tf.GeneratorDatasetRegion"];
-    let is_placed = module.parent_op(op).is_some_and(|parent| parents.contains(&module.name(parent)));
+    let is_placed =
+        module.parent_op(op).is_some_and(|parent| parents.contains(&module.name(parent)));
     ensure!(is_placed, "must be directly inside a tf.IfRegion, tf.CaseRegion or tf.WhileRegion");
     Ok(())
 }

@@ -6,7 +6,15 @@ use super::binary::floor_remainder;
 use super::operands::resolve_distinct_axes;
 use super::prelude::*;
 
-family![Transpose, ConjugateTranspose, InvertPermutation, Reverse, ReverseV2, ReverseSequence, Roll];
+family![
+    Transpose,
+    ConjugateTranspose,
+    InvertPermutation,
+    Reverse,
+    ReverseV2,
+    ReverseSequence,
+    Roll
+];
 
 macro_rules! transposes {
     ($($(#[doc = $doc:literal])* $name:literal $view:ident $(.$then:ident())?;)*) => {$(
@@ -121,7 +129,10 @@ op! {
 impl Rules for ReverseSequence {
     fn verify(&self) -> Result<()> {
         let (sequence, batch) = (self.seq_dim, self.batch_dim);
-        ensure!(sequence != batch, "needs 'seq_dim' and 'batch_dim' to differ, but both are {batch}");
+        ensure!(
+            sequence != batch,
+            "needs 'seq_dim' and 'batch_dim' to differ, but both are {batch}"
+        );
         self.input.expect_rank_at_least("input", sequence.max(batch) + 1)?;
         self.seq_lengths.expect_shape("seq_lengths", &Shape::from_iter([self.input.dim(batch)]))
     }
@@ -136,7 +147,8 @@ impl Rules for ReverseSequence {
         let (lengths, longest) = (b.expr(&self.seq_lengths), x.dim(axis));
         let message = format!("needs lengths in [0, {longest}], but got {{}}");
         b.require(lengths.in_range(longest + 1), &message, &[lengths]);
-        let (step, length) = (b.iota(lengths.dtype(), [x.dim(0), longest], 1), lengths.expand_dims(1));
+        let (step, length) =
+            (b.iota(lengths.dtype(), [x.dim(0), longest], 1), lengths.expand_dims(1));
         let source = step.lt(length).select(length - 1 - step, step);
         Ok(x.take_batched(source, axis, 1).swap_axes(0, self.batch_dim))
     }
@@ -161,14 +173,18 @@ impl Rules for Roll {
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
-        let (mut x, shifts) = (b.expr(&self.input), b.expr(&self.shift).flatten().convert(DType::I64));
+        let (mut x, shifts) =
+            (b.expr(&self.input), b.expr(&self.shift).flatten().convert(DType::I64));
         for (index, axis) in self.axis.fixed_ints("axis")?.into_iter().enumerate() {
             let size = shifts.scalar_like(x.dim(axis));
             let shift = floor_remainder(shifts.entry(index), size);
             x = match shift.constant().and_then(|shift| shift.splat()) {
                 Some(shift) => {
                     let (size, cut) = (x.dim(axis), x.dim(axis) - shift.to_i128() as usize);
-                    b.concatenate(&[x.slice_axis(axis, cut..size), x.slice_axis(axis, 0..cut)], axis)
+                    b.concatenate(
+                        &[x.slice_axis(axis, cut..size), x.slice_axis(axis, 0..cut)],
+                        axis,
+                    )
                 }
                 None => x.take((b.iota(DType::I64, [x.dim(axis)], 0) + size - shift) % size, axis),
             };

@@ -126,7 +126,8 @@ impl Rules for Tile {
     fn infer(&self) -> Result<Type> {
         let multiples = self.multiples.to_shape("multiples")?;
         let Some(multiples) = multiples.dims() else { return self.input.same_rank() };
-        self.input.with_dims(multiples.iter().enumerate().map(|(axis, &n)| self.input.dim(axis) * n))
+        self.input
+            .with_dims(multiples.iter().enumerate().map(|(axis, &n)| self.input.dim(axis) * n))
     }
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {

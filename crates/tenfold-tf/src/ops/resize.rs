@@ -98,7 +98,11 @@ pub(super) fn resized_type(images: &Operand, size: &Operand) -> Result<Type> {
 
 /// The distance in the old image between neighbours in the new one.
 pub(super) fn scale(old: usize, new: usize, align_corners: bool) -> f32 {
-    if align_corners && old > 1 && new > 1 { (old - 1) as f32 / (new - 1) as f32 } else { old as f32 / new as f32 }
+    if align_corners && old > 1 && new > 1 {
+        (old - 1) as f32 / (new - 1) as f32
+    } else {
+        old as f32 / new as f32
+    }
 }
 
 /// The pixel that each new one reads, kept inside the old image.
@@ -106,6 +110,11 @@ fn pixels(b: &Builder, old: usize, new: usize, source: impl Fn(f32) -> f32) -> R
     table(b, super::formulas::index_type(old), new, |at| (source(at) as usize).min(old - 1).into())
 }
 
-fn table(b: &Builder, dtype: DType, count: usize, entry: impl Fn(f32) -> Scalar) -> Result<Expr<'_>> {
+fn table(
+    b: &Builder,
+    dtype: DType,
+    count: usize,
+    entry: impl Fn(f32) -> Scalar,
+) -> Result<Expr<'_>> {
     Ok(b.tensor(Tensor::from_fn(dtype, &[count], |at| entry(at as f32))?))
 }

@@ -8,8 +8,16 @@ use super::operands::elements;
 use super::prelude::*;
 
 family![
-    TensorScatterUpdate, TensorScatterAdd, TensorScatterSub, TensorScatterMax, TensorScatterMin,
-    ScatterNd, UnsortedSegmentSum, UnsortedSegmentProd, UnsortedSegmentMax, UnsortedSegmentMin,
+    TensorScatterUpdate,
+    TensorScatterAdd,
+    TensorScatterSub,
+    TensorScatterMax,
+    TensorScatterMin,
+    ScatterNd,
+    UnsortedSegmentSum,
+    UnsortedSegmentProd,
+    UnsortedSegmentMax,
+    UnsortedSegmentMin,
     ScatterNdNonAliasingAdd,
 ];
 
@@ -87,7 +95,12 @@ fn verify_updates(tensor: &Shape, indices: &Operand, updates: &Operand) -> Resul
 }
 
 /// Positions out of range are skipped.
-pub(super) fn scatter<'b>(x: Expr<'b>, positions: Expr<'b>, updates: Expr<'b>, combine: Combine<'b>) -> Expr<'b> {
+pub(super) fn scatter<'b>(
+    x: Expr<'b>,
+    positions: Expr<'b>,
+    updates: Expr<'b>,
+    combine: Combine<'b>,
+) -> Expr<'b> {
     let (outer_rank, depth) = (positions.rank().saturating_sub(1), positions.dim(-1));
     let dimensions = ScatterDimensions {
         update_window_dims: (outer_rank..updates.rank()).collect(),

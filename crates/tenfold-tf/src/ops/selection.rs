@@ -70,7 +70,11 @@ impl Rules for ClipByValue {
         let (low, high) = (b.expr(&self.clip_value_min), b.expr(&self.clip_value_max));
         let x = b.expr(&self.t);
         let clip = |part: fn(Expr<'b>) -> Expr<'b>| part(x).minimum(part(high)).maximum(part(low));
-        Ok(if x.dtype().is_complex() { clip(Expr::real).complex(clip(Expr::imag)) } else { clip(|x| x) })
+        Ok(if x.dtype().is_complex() {
+            clip(Expr::real).complex(clip(Expr::imag))
+        } else {
+            clip(|x| x)
+        })
     }
 
     fn flops(&self) -> u64 {

@@ -53,8 +53,9 @@ impl Rules for Slice {
                 Some(start) => Start::Fixed(start as usize),
                 None => {
                     let start = b.expr(&self.begin).entry(axis);
-                    let message =
-                        format!("cannot take {count} elements at {{}} from axis {axis} of size {whole}");
+                    let message = format!(
+                        "cannot take {count} elements at {{}} from axis {axis} of size {whole}"
+                    );
                     b.require(start.in_range(whole - count + 1), &message, &[start]);
                     Start::Moving(start)
                 }
@@ -92,14 +93,16 @@ impl StridedSlice {
         let (Some(rank), Some(count)) = (self.input.rank(), self.strides.dim(0).get()) else {
             return Ok(None);
         };
-        let ellipsis = (0..count).find(|&entry| has_bit(self.ellipsis_mask, entry)).unwrap_or(count);
+        let ellipsis =
+            (0..count).find(|&entry| has_bit(self.ellipsis_mask, entry)).unwrap_or(count);
         let reads_axis = |&entry: &usize| entry != ellipsis && !has_bit(self.new_axis_mask, entry);
         let named = (0..count).filter(reads_axis).count();
         ensure!(named <= rank, "has {named} subscripts for a tensor of rank {rank}");
         let (mut subscripts, mut axes) = (Vec::new(), 0..rank);
         for entry in 0..count.max(ellipsis + 1) {
             if entry == ellipsis {
-                subscripts.extend(axes.by_ref().take(rank - named).map(|axis| Subscript::Whole { axis }));
+                subscripts
+                    .extend(axes.by_ref().take(rank - named).map(|axis| Subscript::Whole { axis }));
             } else if has_bit(self.new_axis_mask, entry) {
                 subscripts.push(Subscript::NewAxis);
             } else if has_bit(self.shrink_axis_mask, entry) {
@@ -112,7 +115,12 @@ impl StridedSlice {
     }
 
     /// The elements that a range picks, if enough is known. Bounds beyond an axis are clamped.
-    fn range(&self, entry: usize, size: Dim, [begin, end, stride]: [Option<i64>; 3]) -> Result<Option<Cut<'static>>> {
+    fn range(
+        &self,
+        entry: usize,
+        size: Dim,
+        [begin, end, stride]: [Option<i64>; 3],
+    ) -> Result<Option<Cut<'static>>> {
         ensure!(stride != Some(0), "cannot take steps of 0");
         let (Some(size), Some(stride)) = (size.get().map(|size| size as i64), stride) else {
             return Ok(None);
@@ -120,7 +128,9 @@ impl StridedSlice {
         let (first, last) = if stride > 0 { (0, size) } else { (size - 1, -1) };
         let place = |bound: Option<i64>, mask: i64, open: i64| match bound {
             _ if has_bit(mask, entry) => Some(open),
-            Some(at) => Some(if at < 0 { at + size } else { at }.clamp(first.min(last), first.max(last))),
+            Some(at) => {
+                Some(if at < 0 { at + size } else { at }.clamp(first.min(last), first.max(last)))
+            }
             None => None,
         };
         let bounds = place(begin, self.begin_mask, first).zip(place(end, self.end_mask, last));
@@ -151,7 +161,8 @@ impl StridedSlice {
             return Ok(cut);
         }
         let is_closed = !has_bit(self.begin_mask | self.end_mask, entry);
-        let length = bounds[0].distance_to(bounds[1]).filter(|length| (1..=size as i64).contains(length));
+        let length =
+            bounds[0].distance_to(bounds[1]).filter(|length| (1..=size as i64).contains(length));
         let (Some(length), Some(stride @ 1..), true) = (length, bounds[2].get(), is_closed) else {
             return Err(depends_on_data("a result whose shape"));
         };
@@ -193,8 +204,13 @@ impl Rules for StridedSlice {
                 }
                 Subscript::Index { axis, entry } => {
                     let [at, _, stride] = bounds(entry);
-                    ensure!(stride.is_none_or(|stride| stride > 0), "needs a positive step for an index");
-                    at.zip(self.input.dim(axis).get()).map(|(at, size)| resolve_index(at, size)).transpose()?;
+                    ensure!(
+                        stride.is_none_or(|stride| stride > 0),
+                        "needs a positive step for an index"
+                    );
+                    at.zip(self.input.dim(axis).get())
+                        .map(|(at, size)| resolve_index(at, size))
+                        .transpose()?;
                 }
             }
         }
@@ -215,9 +231,15 @@ impl StridedSlice {
         for subscript in self.subscripts()?.unwrap_or_default() {
             let cut = match subscript {
                 Subscript::NewAxis => None,
-                Subscript::Whole { axis } => Some(Cut { start: Start::Fixed(0), count: x.dim(axis), stride: 1 }),
-                Subscript::Index { axis, entry } => Some(self.lower_index(b, x.dim(axis), entry)?),
-                Subscript::Range { axis, entry } => Some(self.lower_range(b, x.dim(axis), entry)?),
+                Subscript::Whole { axis } => {
+                    Some(Cut { start: Start::Fixed(0), count: x.dim(axis), stride: 1 })
+                }
+                Subscript::Index { axis, entry } => {
+                    Some(self.lower_index(b, x.dim(axis), entry)?)
+                }
+                Subscript::Range { axis, entry } => {
+                    Some(self.lower_range(b, x.dim(axis), entry)?)
+                }
             };
             if !matches!(subscript, Subscript::Index { .. }) {
                 sizes.push(cut.map_or(1, |cut| cut.count));

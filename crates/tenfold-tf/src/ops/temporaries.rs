@@ -57,6 +57,9 @@ impl HostRules for RefSelect {
     fn run(&self, _: &Host) -> Result<Tensor> {
         let (index, count) = (super::collector::integer("index", &self.index)?, self.inputs.len());
         let chosen = usize::try_from(index).ok().and_then(|index| self.inputs.get(index));
-        chosen.ok_or_else(|| error!("needs an index in [0, {count}), but got {index}"))?.data().cloned()
+        chosen
+            .ok_or_else(|| error!("needs an index in [0, {count}), but got {index}"))?
+            .data()
+            .cloned()
     }
 }

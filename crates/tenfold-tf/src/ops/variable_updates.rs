@@ -9,11 +9,27 @@ use crate::rules::removed_by;
 use crate::term::{Term, Terms, blame};
 
 family![
-    AssignVariableOp, AssignAddVariableOp, AssignSubVariableOp, VarIsInitializedOp, VariableShape,
-    MlirLocalVarOp, ResourceCountUpTo, ResourceGatherNd, ResourceStridedSliceAssign,
-    ResourceScatterUpdate, ResourceScatterAdd, ResourceScatterSub, ResourceScatterMul,
-    ResourceScatterDiv, ResourceScatterMin, ResourceScatterMax, ResourceScatterNdUpdate,
-    ResourceScatterNdAdd, ResourceScatterNdSub, ResourceScatterNdMin, ResourceScatterNdMax,
+    AssignVariableOp,
+    AssignAddVariableOp,
+    AssignSubVariableOp,
+    VarIsInitializedOp,
+    VariableShape,
+    MlirLocalVarOp,
+    ResourceCountUpTo,
+    ResourceGatherNd,
+    ResourceStridedSliceAssign,
+    ResourceScatterUpdate,
+    ResourceScatterAdd,
+    ResourceScatterSub,
+    ResourceScatterMul,
+    ResourceScatterDiv,
+    ResourceScatterMin,
+    ResourceScatterMax,
+    ResourceScatterNdUpdate,
+    ResourceScatterNdAdd,
+    ResourceScatterNdSub,
+    ResourceScatterNdMin,
+    ResourceScatterNdMax,
 ];
 
 /// The type of the variable behind `handle`, whose elements must be like those of `like`.
@@ -217,7 +233,8 @@ impl Rules for ResourceStridedSliceAssign {
         let bounds = [&self.begin, &self.end, &self.strides].map(|bound| b.term(bound));
         update(b, &self.resource, &self.value, |x| {
             // Slicing the elements' own positions tells where each value goes.
-            let places = x.size().range().reshape(x.shape()).op::<super::StridedSlice>(&bounds, masks);
+            let places =
+                x.size().range().reshape(x.shape()).op::<super::StridedSlice>(&bounds, masks);
             let values = b.term(&self.value).broadcast_to(places.shape());
             let written = scatter::<super::TensorScatterUpdate>;
             written(x.flatten(), places.flatten(), values.flatten(), Self::NAME).reshape(x.shape())
@@ -268,7 +285,12 @@ scatters! {
     "tf.ResourceScatterDiv" ResourceScatterDiv = |x, at, by, name| x / factors(x, at, by, name);
 }
 
-fn scatter<'b, T: Declared>(x: Term<'b>, indices: Term<'b>, updates: Term<'b>, name: &str) -> Term<'b> {
+fn scatter<'b, T: Declared>(
+    x: Term<'b>,
+    indices: Term<'b>,
+    updates: Term<'b>,
+    name: &str,
+) -> Term<'b> {
     x.op::<T>(&[indices.expand_dims(1), updates], blame(name))
 }
 

@@ -67,7 +67,12 @@ impl Rules for ResourceGather {
         let params = variable_type(&self.resource, &self.dtype)?;
         let batch_rank = super::gather::batch_rank(self.batch_dims, &self.indices)?;
         let axis = batch_rank.map(|rank| rank as i64);
-        Ok(params.with_shape(super::gather::shape(params.shape(), &self.indices, axis, batch_rank)?))
+        Ok(params.with_shape(super::gather::shape(
+            params.shape(),
+            &self.indices,
+            axis,
+            batch_rank,
+        )?))
     }
 
     fn decompose<'b>(&self, b: &'b Builder) -> Result<Option<Vec<Term<'b>>>> {

@@ -73,7 +73,9 @@ impl Rules for XlaCallModule {
         ensure!(shapes == elements, "has {elements} result types, but {shapes} shapes");
         let (module, main) = self.program().map_err(inside)?;
         match tenfold_hlo::unsupported_ops(&module, main).first() {
-            Some(&op) => bail!("holds {}, which is not supported", tenfold_hlo::describe_op(&module, op)),
+            Some(&op) => {
+                bail!("holds {}, which is not supported", tenfold_hlo::describe_op(&module, op))
+            }
             None => Ok(()),
         }
     }

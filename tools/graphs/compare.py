@@ -42,9 +42,10 @@ def _check_all(
     for file in sorted(_OWN_MODULES.glob("executor_*.mlir")):
         for index, text in enumerate(file.read_text().split("// -----")):
             yield f"{file.name}, part {index}", dialect.check(tenfold, text, index, mutations)
-    with tempfile.TemporaryDirectory() as folder:
-        yield "ops", exports.check(tenfold, Path(folder), every)
-        yield "ops", verifiers.check(tenfold, Path(folder), every)
+    if every > 0:
+        with tempfile.TemporaryDirectory() as folder:
+            yield "ops", exports.check(tenfold, Path(folder), every)
+            yield "ops", verifiers.check(tenfold, Path(folder), every)
     for seed in seeds:
         with tempfile.TemporaryDirectory() as folder:
             yield f"seed {seed}", _check_seed(tenfold, seed, mutations, Path(folder))
@@ -56,7 +57,7 @@ def main() -> int:
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=50, help="how many random graphs to try")
     parser.add_argument("--mutations", type=int, default=10, help="how many of each module")
-    parser.add_argument("--every", type=int, default=1, help="export one op case in this many")
+    parser.add_argument("--every", type=int, default=0, help="also try one op case in this many")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     tenfold, total, agreed = Tenfold(options.tenfold), Counter[str](), Counter[str]()

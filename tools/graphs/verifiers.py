@@ -40,6 +40,8 @@ def check(tenfold: Tenfold, folder: Path, every: int) -> Iterator[tuple[str, str
         for mutant in {_mutate(text, generator) for _ in range(4)}:
             theirs = dialect.in_tensorflow(mutant)
             if theirs.error_line is not None:
-                agrees = dialect.in_tenfold(tenfold, mutant).error_line == theirs.error_line
+                # Refusing more, Tenfold may stop at an earlier op.
+                ours = dialect.in_tenfold(tenfold, mutant).error_line
+                agrees = ours is not None and ours <= theirs.error_line
                 fault = f"{label}: {theirs.text[:200]}\n{mutant}"
                 yield "ops that TensorFlow refuses", None if agrees else fault

@@ -62,6 +62,15 @@ impl<'a> Symbolic<'a> {
         tensor.scalars().map(|element| Some(self.int(element.to_i128().try_into().ok()?))).collect()
     }
 
+    /// Runs `build`, and leaves its ops unevaluated. Those that compute a size would give it in a
+    /// longer form with new atoms, which would be computed and evaluated in their turn.
+    pub fn unevaluated<R>(&self, build: impl FnOnce() -> R) -> R {
+        self.catch_up();
+        let result = build();
+        self.contents.borrow_mut().ops_seen = self.b.module().ops_created();
+        result
+    }
+
     /// Evaluates the ops that were built since the last call.
     fn catch_up(&self) {
         let module = self.b.module();

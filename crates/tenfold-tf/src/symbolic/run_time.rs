@@ -17,7 +17,7 @@ pub struct Computed<'a> {
 impl<'a> Symbolic<'a> {
     /// A size as an `int64` scalar.
     pub fn scalar(&self, size: Size<'a>) -> Expr<'a> {
-        self.b.within(self.entry, || {
+        let build = || {
             // In the order of their making, each atom finds those that it refers to.
             let count = || self.computed.borrow().atoms.len();
             let needed = size.terms().keys().flatten().max().map_or(0, |newest| newest + 1);
@@ -28,7 +28,8 @@ impl<'a> Symbolic<'a> {
             let scalar = self.compute(&size.terms());
             self.record_contents(scalar, vec![size]);
             scalar
-        })
+        };
+        self.unevaluated(|| self.b.within(self.entry, build))
     }
 
     /// Sizes as an `int64` vector.

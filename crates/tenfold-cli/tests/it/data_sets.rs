@@ -4,9 +4,8 @@ use std::fs;
 use std::io::Write;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::program::{DIGITS, fails, outputs, root, stdout, tenfold};
+use crate::program::{DIGITS, Folder, fails, outputs, root, stdout, tenfold};
 
 macro_rules! fixture {
     ($name:literal) => {
@@ -19,22 +18,7 @@ const USERS: &str = fixture!("users.tfrecord");
 const COMPOSITES: &str = fixture!("composites");
 const NAMED: [&str; 4] = ["run", COMPOSITES, "--signature", "named"];
 
-struct Folder(TempDir);
-
 impl Folder {
-    fn new() -> Folder {
-        Folder(tempfile::tempdir().unwrap())
-    }
-
-    fn path(&self, name: &str) -> String {
-        self.0.path().join(name).to_str().unwrap().into()
-    }
-
-    fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
-        fs::write(self.path(name), contents).unwrap();
-        self.path(name)
-    }
-
     /// A program that gives back its inputs, of these types.
     fn echo(&self, types: &[&str]) -> String {
         let list =

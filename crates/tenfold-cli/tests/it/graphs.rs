@@ -3,9 +3,8 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::program::{DIGITS, fails, outputs, stdout, tenfold};
+use crate::program::{DIGITS, Folder, fails, outputs, stdout, tenfold};
 
 fn node(name: &str, op: &str, inputs: &[&str], attributes: &[(&str, &str)]) -> String {
     let mut text = format!("node {{ name: '{name}' op: '{op}' input: {inputs:?}");
@@ -50,22 +49,7 @@ fn nested() -> String {
     .concat()
 }
 
-struct Folder(TempDir);
-
 impl Folder {
-    fn new() -> Folder {
-        Folder(tempfile::tempdir().unwrap())
-    }
-
-    fn path(&self, name: &str) -> String {
-        self.0.path().join(name).to_str().unwrap().into()
-    }
-
-    fn write(&self, name: &str, text: &str) -> String {
-        fs::write(self.path(name), text).unwrap();
-        self.path(name)
-    }
-
     fn convert(&self, model: &str, name: &str, flags: &[&str]) -> String {
         stdout(tenfold(&["convert", model, "-o", &self.path(name)]).args(flags));
         self.path(name)
@@ -73,7 +57,7 @@ impl Folder {
 
     /// The one output of a model whose one input is `input`.
     fn run(&self, model: &str, input: &str, x: i32) -> Value {
-        let input = format!("{input}={}", self.write("x.json", &x.to_string()));
+        let input = format!("{input}={}", self.file("x.json", x.to_string()));
         let all = outputs(&mut tenfold(&["run", model, "--input", &input]));
         all.as_object().unwrap().values().next().unwrap().clone()
     }
@@ -82,7 +66,7 @@ impl Folder {
 #[test]
 fn a_branch_in_a_loop_runs_in_every_form() {
     let folder = Folder::new();
-    let source = folder.write("graph.pbtxt", &nested());
+    let source = folder.file("graph.pbtxt", nested());
     let frames = ["--dialect", "tf_executor"];
     for model in [
         source.clone(),
@@ -111,7 +95,7 @@ fn an_invalid_graph_is_refused_at_its_node() {
         (r#"["now", "test"]"#, r#"["now"]"#, &["takes 2 inputs, but got 1", "node step"]),
         ("op: 'Exit'", "opp: 'Exit'", &["no field 'opp'", "graph.pbtxt:16:"]),
     ] {
-        let model = folder.write("graph.pbtxt", &nested().replace(from, to));
+        let model = folder.file("graph.pbtxt", nested().replace(from, to));
         fails(&mut tenfold(&["run", &model, "--fetch", "y"]), 1, parts);
     }
 }
@@ -119,7 +103,7 @@ fn an_invalid_graph_is_refused_at_its_node() {
 #[test]
 fn an_op_that_cannot_run_is_exported_unless_it_is_custom() {
     let folder = Folder::new();
-    let graph = |op| folder.write("graph.pbtxt", &(input() + &node("y", op, &["x"], &[INT])));
+    let graph = |op| folder.file("graph.pbtxt", &(input() + &node("y", op, &["x"], &[INT])));
     let exported = folder.convert(&graph("AsString"), "out.pbtxt", &[]);
     assert!(fs::read_to_string(&exported).unwrap().contains("DT_STRING"));
     fails(
@@ -141,7 +125,7 @@ fn a_long_chain_of_branches_needs_no_recursion() {
     }
     let folder = Folder::new();
     let text =
-        folder.convert(&folder.write("chain.pbtxt", &graph), "chain.mlir", &["--dialect", "tf"]);
+        folder.convert(&folder.file("chain.pbtxt", &graph), "chain.mlir", &["--dialect", "tf"]);
     assert_eq!(fs::read_to_string(text).unwrap().matches("tf.StatelessIf").count(), 1000);
 }
 
@@ -153,7 +137,7 @@ fn an_exported_saved_model_gives_the_same_values() {
     let saved = folder.convert(DIGITS, "saved", &[]);
     assert_eq!(run(&saved), run(DIGITS));
     folder.convert(DIGITS, "saved", &[]);
-    folder.write("saved/notes.txt", "mine");
+    folder.file("saved/notes.txt", "mine");
     fails(&mut tenfold(&["convert", DIGITS, "-o", &saved]), 1, &["would remove notes.txt"]);
 }
 
@@ -166,14 +150,14 @@ fn diff_names_each_difference_and_ignores_order() {
         );
         node("w", "Const", &[], &[("value", &tensor)])
     };
-    let a = folder.write(
+    let a = folder.file(
         "a.pbtxt",
-        &[input(), weight("2"), node("y", "Neg", &["x", "^w", "^x"], &[])].concat(),
+        [input(), weight("2"), node("y", "Neg", &["x", "^w", "^x"], &[])].concat(),
     );
     let y = node("y", "Neg", &["x:0", "^x", "^w"], &[("_class", "i: 1")]);
-    let b = folder.write("b.pbtxt", &[y, weight("2.001"), input()].concat());
+    let b = folder.file("b.pbtxt", [y, weight("2.001"), input()].concat());
     assert_eq!(stdout(&mut tenfold(&["diff", &a, &b, "--ignore-internal", "--rtol", "0.01"])), "");
-    let c = folder.write("c.pbtxt", &[weight("3"), node("y", "Abs", &["w"], &[])].concat());
+    let c = folder.file("c.pbtxt", [weight("3"), node("y", "Abs", &["w"], &[])].concat());
     let printed = tenfold(&["diff", &a, &c]).assert().code(1).get_output().stdout.clone();
     let printed = String::from_utf8(printed).unwrap();
     for line in [
@@ -199,7 +183,7 @@ fn a_saved_model_in_mlir_runs_and_converts_under_its_own_names() {
 fn internal_attributes_are_exported_unless_they_name_what_is_gone() {
     let folder = Folder::new();
     let marks = [INT, ("_mark", "s: 'kept'"), ("_class", "list { s: 'loc:@x' s: 'loc:@gone' }")];
-    let graph = folder.write("graph.pbtxt", &(input() + &node("y", "Neg", &["x"], &marks)));
+    let graph = folder.file("graph.pbtxt", &(input() + &node("y", "Neg", &["x"], &marks)));
     let export = |dialect| {
         fs::read_to_string(folder.convert(&graph, "out.pbtxt", &["--dialect", dialect])).unwrap()
     };
@@ -227,5 +211,5 @@ fn optimisers_and_counters_write_through_references() {
           return %r : tensor<i32>
         }}"#
     );
-    assert_eq!(folder.run(&folder.write("step.mlir", &module), "arg0", 3), json!(41 + 42));
+    assert_eq!(folder.run(&folder.file("step.mlir", &module), "arg0", 3), json!(41 + 42));
 }

@@ -4,9 +4,29 @@ use std::path::Path;
 
 use assert_cmd::Command;
 use serde_json::Value;
+use tempfile::TempDir;
 
 pub const DIGITS: &str = "examples/digits/saved_model";
 pub const FIXTURES: &str = "crates/tenfold/tests/fixtures";
+
+/// A temporary folder for one test's files.
+pub struct Folder(pub TempDir);
+
+impl Folder {
+    pub fn new() -> Folder {
+        Folder(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().into()
+    }
+
+    /// Writes a file, and gives its path.
+    pub fn file(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        std::fs::write(self.path(name), contents).unwrap();
+        self.path(name)
+    }
+}
 
 pub fn root() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))

@@ -1,48 +1,36 @@
 //! `convert` from TensorFlow's formats to StableHLO.
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::program::{DIGITS, fails, outputs, stdout, tenfold};
-
-struct Folder(TempDir);
+use crate::program::{DIGITS, Folder, fails, outputs, stdout, tenfold};
 
 impl Folder {
-    fn new() -> Folder {
-        Folder(tempfile::tempdir().unwrap())
-    }
-
-    fn path(&self, name: &str) -> String {
-        self.0.path().join(name).to_str().unwrap().into()
-    }
-
-    fn file(&self, name: &str, text: &str) -> String {
-        std::fs::write(self.path(name), text).unwrap();
-        self.path(name)
-    }
-
     /// Writes `out.mlir`, and gives its text.
-    fn convert(&self, model: &str, flags: &[&str]) -> String {
+    fn export(&self, model: &str, flags: &[&str]) -> String {
         stdout(tenfold(&["convert", model, "-o", &self.path("out.mlir")]).args(flags));
         std::fs::read_to_string(self.path("out.mlir")).unwrap()
     }
 
-    fn run(&self, model: &str, inputs: Value) -> Value {
+    fn run_on(&self, model: &str, inputs: Value) -> Value {
         outputs(&mut tenfold(&[
             "run",
             model,
             "--inputs",
-            &self.file("inputs.json", &inputs.to_string()),
+            &self.file("inputs.json", inputs.to_string()),
         ]))
     }
 
     /// Checks that the export of a module of `tf` ops gives what the module gives.
     fn assert_agrees(&self, module: &str, all_inputs: &[Value]) -> String {
         let model = self.file("model.mlir", module);
-        let text = self.convert(&model, &[]);
+        let text = self.export(&model, &[]);
         for inputs in all_inputs {
-            let expected = self.run(&model, inputs.clone());
-            assert_eq!(self.run(&self.path("out.mlir"), inputs.clone()), expected, "for {inputs}");
+            let expected = self.run_on(&model, inputs.clone());
+            assert_eq!(
+                self.run_on(&self.path("out.mlir"), inputs.clone()),
+                expected,
+                "for {inputs}"
+            );
         }
         text
     }
@@ -52,13 +40,13 @@ impl Folder {
 fn a_saved_model_keeps_its_batch_and_its_names() {
     let folder = Folder::new();
     let image = json!(vec![vec![vec![[0.5]; 28]; 28]; 2]);
-    let expected = folder.run(DIGITS, json!({ "image": image }));
-    assert!(folder.convert(DIGITS, &[]).contains("@main(%arg0: tensor<?x28x28x1xf32>"));
+    let expected = folder.run_on(DIGITS, json!({ "image": image }));
+    assert!(folder.export(DIGITS, &[]).contains("@main(%arg0: tensor<?x28x28x1xf32>"));
     let bytecode = folder.path("out.mlirbc");
     stdout(&mut tenfold(&["convert", DIGITS, "-o", &bytecode, "--target-version", "1.0.0"]));
     for model in [folder.path("out.mlir"), bytecode] {
-        let found = folder.run(&model, json!({ "image": image }));
-        let by_position = folder.run(&model, json!({ "arg0": image }));
+        let found = folder.run_on(&model, json!({ "image": image }));
+        let by_position = folder.run_on(&model, json!({ "arg0": image }));
         for (name, values) in expected.as_object().unwrap() {
             let first = |all: &Value| all[1].as_f64().or(all[1][0].as_f64()).unwrap();
             assert!((first(&found[name]) - first(values)).abs() < 1e-5);
@@ -70,7 +58,7 @@ fn a_saved_model_keeps_its_batch_and_its_names() {
 #[test]
 fn shapes_fix_sizes() {
     let folder = Folder::new();
-    let text = folder.convert(DIGITS, &["--shape", "image=3x?x?x1"]);
+    let text = folder.export(DIGITS, &["--shape", "image=3x?x?x1"]);
     assert!(
         text.contains("tensor<3x28x28x1xf32>") && !text.contains('?') && !text.contains("dynamic")
     );
@@ -94,10 +82,10 @@ fn shapes_fix_sizes() {
 fn every_signature_can_be_written() {
     let folder = Folder::new();
     let other = ADD.replace("@main", "@less").replace("AddV2", "Sub");
-    let model = folder.file("two.mlir", &format!("{ADD}{other}"));
-    let text = folder.convert(&model, &["--all-signatures"]);
+    let model = folder.file("two.mlir", format!("{ADD}{other}"));
+    let text = folder.export(&model, &["--all-signatures"]);
     assert!(text.contains("@main(") && text.contains("@less("));
-    let text = folder.convert(&model, &["--signature", "less"]);
+    let text = folder.export(&model, &["--signature", "less"]);
     assert!(text.contains("@main(") && text.contains("subtract") && !text.contains("@less("));
 }
 
@@ -118,7 +106,7 @@ fn unknown_sizes_broadcast_if_they_are_one() {
 #[test]
 fn sizes_of_one_name_are_equal() {
     let folder = Folder::new();
-    let text = folder.convert(&folder.file("add.mlir", ADD), &["--shape", "rows,columns"]);
+    let text = folder.export(&folder.file("add.mlir", ADD), &["--shape", "rows,columns"]);
     assert!(!text.contains("broadcast"), "{text}");
     let inputs = folder.file("inputs.json", r#"{"arg0": [[1, 2]], "arg1": [[1, 2], [3, 4]]}"#);
     let mut run = tenfold(&["run", &folder.path("out.mlir"), "--inputs", &inputs]);
@@ -178,12 +166,12 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   return %x : tensor<2xf32>
 }"#;
     let folder = Folder::new();
-    let model = folder
-        .file("model.mlir", &module.replace("$H", "tensor<!tf_type.resource<tensor<2xf32>>>"));
-    assert!(folder.convert(&model, &[]).contains("tf.aliasing_output = 1"));
+    let model =
+        folder.file("model.mlir", module.replace("$H", "tensor<!tf_type.resource<tensor<2xf32>>>"));
+    assert!(folder.export(&model, &[]).contains("tf.aliasing_output = 1"));
     let exported = folder.path("out.mlir");
     let saved = outputs(&mut tenfold(&["run", &exported, "--signature", "saved_variables"]));
-    let results = folder.run(&exported, json!({ "arg0": [2, 3], "total": saved["total"] }));
+    let results = folder.run_on(&exported, json!({ "arg0": [2, 3], "total": saved["total"] }));
     assert_eq!(results["total"], json!([3.0, 4.0]));
 }
 

@@ -58,7 +58,7 @@ impl Obstacle {
             Obstacle::Resource
         } else if has(is_string) {
             Obstacle::Strings
-        } else if has(|ty| matches!(ty.element().kind(), TypeKind::Variant(_))) {
+        } else if has(crate::runtime::ids::is_variant) {
             Obstacle::Variant
         } else if module.kind(op) == OpKind::Effectful {
             Obstacle::Effects

@@ -3,7 +3,6 @@
 use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
-use tenfold_ir::TypeKind;
 use tenfold_tensor::limits::check_allocation;
 
 use super::coo::{self, Coo, Sparse};
@@ -11,6 +10,7 @@ use crate::formats::serialized::{self, Strings};
 use crate::ops::collector::{any_vector, integers, joined, picked, sized};
 use crate::ops::prelude::*;
 use crate::ops::variant::{self, Kind};
+use crate::runtime::ids::is_variant;
 
 /// Indices, values and a shape.
 type Parts = [Tensor; 3];
@@ -60,10 +60,6 @@ fn stack(rows: &[Parts], batch: &[usize], dtype: DType) -> Result<Parts> {
     let values = rows.iter().map(|[_, values, _]| values);
     let count = values.clone().map(Tensor::len).sum();
     coo::results(stacked, joined(dtype, &[count], values)?, shape)
-}
-
-fn is_variant(ty: &Type) -> bool {
-    matches!(ty.element().kind(), TypeKind::Variant(_))
 }
 
 fn serialize(rows: &[Parts], shape: &[usize], out_type: &Type) -> Result<Tensor> {

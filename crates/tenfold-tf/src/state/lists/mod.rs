@@ -18,8 +18,8 @@ pub use arrays::{decompose_stacks, decompose_tensor_arrays};
 use rustc_hash::FxHashMap;
 use tenfold_ir::func::Function;
 use tenfold_ir::{
-    Block, Builder, Context, DType, Module, NewOp, Op, Position, Result, Shape, Type, TypeKind,
-    Value, Values, error,
+    Block, Builder, Context, DType, Module, NewOp, Op, Position, Result, Shape, Type, Value,
+    Values, error,
 };
 
 use self::classes::{Class, Classes};
@@ -28,6 +28,7 @@ use super::control_flow::{
     Flow, add_operand, entry_functions, in_regions, remove_unused_in, yield_also, yielded,
 };
 use crate::ops::{Identity, ZerosLike};
+use crate::runtime::ids::is_variant as is_list;
 use crate::term::{ORIGIN, Term, Terms};
 
 /// Which lists are decomposed.
@@ -47,10 +48,6 @@ pub fn decompose_tensor_lists(module: &mut Module, which: Lists) -> Result<()> {
     in_regions(module, &entry_functions(module), is_list, |module, function| {
         decompose_in(module, function, which)
     })
-}
-
-fn is_list(ty: &Type) -> bool {
-    matches!(ty.element().kind(), TypeKind::Variant(_))
 }
 
 pub fn is_list_op(module: &Module, op: Op) -> bool {

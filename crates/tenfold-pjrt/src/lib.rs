@@ -1,0 +1,1 @@
+//! A back end that runs on PJRT plugins.

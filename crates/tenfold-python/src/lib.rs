@@ -1,0 +1,1 @@
+//! Tenfold's Python extension.

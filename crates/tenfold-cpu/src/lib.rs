@@ -13,6 +13,7 @@
 mod fused;
 mod graph;
 mod hoist;
+pub mod interrupt;
 mod optimize;
 mod plan;
 mod steps;
@@ -57,7 +58,11 @@ impl Engine {
     }
 
     /// Plans a function of a verified module. Nothing is folded: every op runs when the plan does.
-    pub fn compile(&self, mut module: Module, function: Function) -> Result<Plan> {
+    pub fn compile(&self, module: Module, function: Function) -> Result<Plan> {
+        interrupt::never(|| self.plan(module, function))
+    }
+
+    fn plan(&self, mut module: Module, function: Function) -> Result<Plan> {
         hoist::input_products(&mut module)?;
         let (mut graph, results) = translate::function(self.context.isa(), &module, function)?;
         optimize::run(self, &mut graph, &results)?;

@@ -25,6 +25,10 @@ pub enum ErrorKind {
     /// The model cannot be computed for these inputs: their sizes do not fit together, an index
     /// is out of range or an assertion fails.
     Run,
+    /// The call was [cancelled](crate::Cancellation).
+    Cancelled,
+    /// The call did not end by its [deadline](crate::Cancellation::with_deadline).
+    DeadlineExceeded,
 }
 
 impl Error {

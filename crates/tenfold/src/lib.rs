@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod cancellation;
 mod composite;
 mod error;
 mod export;
@@ -43,6 +44,7 @@ mod tests;
 mod to_lite;
 mod variables;
 
+pub use cancellation::Cancellation;
 pub use composite::{RaggedTensor, SparseTensor};
 pub use error::{Error, ErrorKind, Result};
 pub use formats::Format;

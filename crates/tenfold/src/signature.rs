@@ -11,7 +11,7 @@ use crate::error::Blame;
 use crate::formats::{Entry, Program};
 use crate::plan_cache::PlanCache;
 use crate::variables::Store;
-use crate::{ErrorKind, Outputs, Report, Result, Tensor, TensorSpec, inputs, report};
+use crate::{Cancellation, ErrorKind, Outputs, Report, Result, Tensor, TensorSpec, inputs, report};
 
 type Loader = Box<dyn FnOnce() -> Result<Program> + Send>;
 
@@ -102,7 +102,7 @@ impl Signature {
         let results = if program.bindings.writes.is_empty() {
             self.execute(program, &mut self.arguments(program, inputs)?, None)?
         } else {
-            let _turn = self.store.take_turn();
+            let _turn = self.store.wait_for_turn().blame(ErrorKind::Run)?;
             let arguments = self.arguments(program, inputs)?;
             self.store.update(program, arguments, |given| self.execute(program, given, None))?
         };
@@ -110,6 +110,21 @@ impl Signature {
             specs: self.outputs.clone(),
             tensors: results.into_iter().map(Tensor).collect(),
         })
+    }
+
+    /// As [`Signature::run`], but fails with [`ErrorKind::Cancelled`] or
+    /// [`ErrorKind::DeadlineExceeded`] if `cancellation` stops it. It then changes no variable, and
+    /// frees all that it held.
+    ///
+    /// A call stops between two kernels or host ops, also inside loops. What other calls share is
+    /// finished first: preparing the signature, and compiling a plan.
+    pub fn run_with(
+        &self,
+        inputs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<Tensor>)>,
+        cancellation: &Cancellation,
+    ) -> Result<Outputs> {
+        self.prepare()?;
+        cancellation.watch(&self.location, || self.run(inputs))
     }
 
     /// Runs without writing any variable, and gives the time of each step.

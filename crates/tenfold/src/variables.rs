@@ -4,22 +4,38 @@
 //! results. So a call sees one consistent state, and changes it at once or, if it fails, not at all.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use tenfold_cpu::interrupt;
 use tenfold_ir::{Name, Result, Tensor, error};
 use tenfold_tf::host::{Files, Resources};
 use tenfold_tf::state::Bindings;
 
 use crate::formats::Program;
 
+/// How often a call that waits for its turn looks whether it is to stop.
+const PATIENCE: Duration = Duration::from_millis(2);
+
 #[derive(Default)]
 pub(crate) struct Store {
     /// The values that are no longer the saved ones.
     values: Mutex<BTreeMap<Name, Tensor>>,
-    /// Held for the whole of a call that writes, so that no update is lost. Others never wait for it.
-    turn: Mutex<()>,
+    /// True for the whole of a call that writes, so that no update is lost. Others never wait for it.
+    is_taken: Mutex<bool>,
+    given_back: Condvar,
     /// The state that host ops keep.
     pub resources: Resources,
+}
+
+/// The right to write variables, until it is dropped.
+pub(crate) struct Turn<'a>(&'a Store);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        *lock(&self.0.is_taken) = false;
+        self.0.given_back.notify_one();
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -32,8 +48,28 @@ impl Store {
     }
 
     /// Waits until no other call writes.
-    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
-        lock(&self.turn)
+    pub fn take_turn(&self) -> Turn<'_> {
+        loop {
+            if let Some(turn) = self.try_for_turn() {
+                return turn;
+            }
+        }
+    }
+
+    /// As [`Store::take_turn`], unless the call is interrupted.
+    pub fn wait_for_turn(&self) -> Result<Turn<'_>> {
+        loop {
+            match self.try_for_turn() {
+                Some(turn) => return Ok(turn),
+                None => interrupt::check()?,
+            }
+        }
+    }
+
+    fn try_for_turn(&self) -> Option<Turn<'_>> {
+        let waited = self.given_back.wait_timeout_while(lock(&self.is_taken), PATIENCE, |it| *it);
+        let (mut is_taken, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        (!std::mem::replace(&mut *is_taken, true)).then(|| Turn(self))
     }
 
     /// Adds the values of the variables `names` of `program` to `values`.

@@ -17,9 +17,9 @@ use tenfold_ir::{Context as _, Location, Module, Result, Type, ensure, error};
 use tenfold_kernels::Context;
 use tenfold_tensor::{DType, Dims, Tensor};
 
-use crate::Engine;
 use crate::graph::{Graph, NodeId, NodeOp};
 use crate::view::View;
+use crate::{Engine, interrupt};
 
 /// One kernel call, with everything but its data decided.
 pub trait Step: Send + Sync {
@@ -202,6 +202,9 @@ impl Plan {
             Frame::new(&self.places, &mut arena, inputs, targets.into_iter(), &taken_over);
         if let Err(error) = self.follow_actions(&mut frame, run) {
             frame.undo();
+            // What a stopped call needed says nothing of later ones.
+            arena.discard();
+            buffers.into_iter().for_each(OutputBuffer::discard);
             return Err(error);
         }
         let opaque = frame.into_opaque();
@@ -229,6 +232,7 @@ impl Plan {
     ) -> Result<()> {
         let mut position = 0;
         while let Some((action, location)) = self.actions.get(position) {
+            interrupt::check()?;
             position = match action {
                 Action::Run(step) => {
                     run(position, step.as_ref(), frame).at(location).map(|()| position + 1)?

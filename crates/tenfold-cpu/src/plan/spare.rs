@@ -53,6 +53,13 @@ pub struct Arena<'a> {
     home: &'a SpareMemory,
 }
 
+impl Arena<'_> {
+    /// Gives the memory back to the system.
+    pub fn discard(mut self) {
+        self.memory = None;
+    }
+}
+
 impl Deref for Arena<'_> {
     type Target = [u8];
 
@@ -78,6 +85,13 @@ pub struct OutputBuffer {
     words: Vec<u64>,
     bytes: usize,
     home: Weak<SpareMemory>,
+}
+
+impl OutputBuffer {
+    /// Gives the memory back to the system.
+    pub fn discard(mut self) {
+        self.home = Weak::new();
+    }
 }
 
 impl AsRef<[u8]> for OutputBuffer {

@@ -1,5 +1,6 @@
 //! Tests of the public API.
 
+mod cancellation;
 mod composites;
 mod export;
 mod lite_ops;

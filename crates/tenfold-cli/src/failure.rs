@@ -1,14 +1,15 @@
 //! How a command ends when it does not succeed.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
+
+use tenfold::ErrorKind;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Debug, PartialEq)]
 pub enum Failure {
-    /// A bad model or input, a failed check or a difference.
-    Error(String),
+    /// A bad model or input, a failed check or a difference; and whose fault it is, if known.
+    Error(String, Option<ErrorKind>),
     /// Flags that make no sense together.
     Usage(String),
     /// The reader of standard output has gone, as `head` does when it has enough.
@@ -17,26 +18,28 @@ pub enum Failure {
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Failure {
-        Failure::Error(message.into())
+        Failure::Error(message.into(), None)
     }
 
     /// Prints the message, unless it is empty, and gives the exit status.
-    pub fn report(self) -> ExitCode {
+    pub fn report(self) -> u8 {
         let (message, status) = match self {
-            Failure::Error(message) => (message, 1),
+            Failure::Error(message, _) => (message, 1),
             Failure::Usage(message) => (message, 2),
-            Failure::ClosedPipe => return ExitCode::SUCCESS,
+            Failure::ClosedPipe => return 0,
         };
         if !message.is_empty() {
             tell("error", message);
         }
-        ExitCode::from(status)
+        status
     }
 }
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn tell(kind: &str, message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{kind}: {message}");
+    if !crate::embedded::keeps(kind, &message) {
+        let _ = writeln!(io::stderr(), "{kind}: {message}");
+    }
 }
 
 /// For writes to standard output. Errors of files get their path where they arise.
@@ -57,6 +60,6 @@ impl From<tenfold_ir::Error> for Failure {
 
 impl From<tenfold::Error> for Failure {
     fn from(error: tenfold::Error) -> Failure {
-        Failure::new(error.to_string())
+        Failure::Error(error.to_string(), Some(error.kind()))
     }
 }

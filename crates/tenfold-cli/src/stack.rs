@@ -3,7 +3,7 @@
 use crate::failure::{Failure, Result};
 
 /// Linux keeps at least 128 MiB free below the first thread's stack.
-const STACK_BYTES: usize = 120 << 20;
+pub const STACK_BYTES: usize = 120 << 20;
 
 /// Runs `work` on this thread if its stack can grow enough, so that `--threads 1` means one.
 pub fn with_room(work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {

@@ -38,6 +38,10 @@ struct Finding<'m> {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
+        self.write(&mut io::stdout())
+    }
+
+    pub fn write(self, mut out: &mut dyn Write) -> Result<()> {
         let model = self.model.load(Options::new(), &[])?;
         let signatures = match &self.model.signature {
             Some(name) => std::slice::from_ref(model.signature(name)?),
@@ -50,7 +54,6 @@ impl Inspect {
                 Err(failure) => failures.push(failure),
             }
         }
-        let mut out = io::stdout().lock();
         if found.is_empty() {
             // Only the failures are worth telling.
         } else if self.json {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod completions;
 mod convert;
 mod diff;
 mod inspect;
@@ -30,6 +31,8 @@ pub enum Command {
     Diff(diff::Diff),
     /// List the TensorFlow ops that run, or show the signature of one
     Ops(ops::Ops),
+    /// Print the script that completes commands and flags in a shell
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -39,6 +42,7 @@ impl Command {
             Command::Inspect(command) => command.run(),
             Command::Opt(command) => command.run(),
             Command::Check(command) => command.run(),
+            Command::Completions(command) => command.run(),
             Command::Bench(command) => command.run(),
             Command::Convert(command) => command.run(),
             Command::Ops(command) => command.run(),

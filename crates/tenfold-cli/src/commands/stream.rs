@@ -96,7 +96,7 @@ impl DataFlags {
                         row.insert(0, (FILE, Cell::Dense(name)));
                     }
                     sink(&row).map_err(|cause| match Failure::from(cause) {
-                        Failure::Error(message) => {
+                        Failure::Error(message, _) => {
                             Failure::new(format!("{message}\n  in {}", batch.place(index)))
                         }
                         other => other,

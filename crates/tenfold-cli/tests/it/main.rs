@@ -2,6 +2,7 @@
 
 mod check;
 mod clusters;
+mod completions;
 mod data_sets;
 mod graphs;
 mod input_files;

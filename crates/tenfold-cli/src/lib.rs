@@ -1,7 +1,8 @@
-//! The `tenfold` command.
+//! The `tenfold` command, as a library so that the Python package holds it too.
 
 mod atomic_file;
 mod commands;
+pub mod embedded;
 mod failure;
 mod graph_output;
 mod inputs;
@@ -17,7 +18,7 @@ mod stablehlo_output;
 mod stack;
 mod tfrecord;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::Parser;
 
@@ -32,8 +33,9 @@ struct Arguments {
     command: Command,
 }
 
-fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
+/// Runs a command line, which starts with the program's name, and gives the exit status.
+pub fn main(line: impl IntoIterator<Item = OsString>) -> u8 {
+    let Arguments { command } = Arguments::parse_from(line);
     let outcome = stack::with_room(|| command.run());
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_or_else(Failure::report, |()| 0)
 }

@@ -16,37 +16,47 @@ Signature = Callable[[Any, Any], Any]
 
 OPTIMIZERS = """GradientDescent ProximalGradientDescent Momentum KerasMomentum Adagrad AdagradV2
     ProximalAdagrad Adadelta Adam AdamWithAmsgrad AdaMax RMSProp CenteredRMSProp Ftrl FtrlV2 AddSign
-    PowerSign""".split()  # noqa: SIM905
+    PowerSign AdagradDA""".split()  # noqa: SIM905
+SPARSE_OPTIMIZERS = """ProximalGradientDescent Momentum KerasMomentum Adagrad AdagradV2 AdagradDA
+    ProximalAdagrad Adadelta RMSProp CenteredRMSProp Ftrl FtrlV2""".split()  # noqa: SIM905
 
 
 def optimizers() -> Case:
     """Each with its flag on and off, on variables of its own."""
     random, steps = np.random.default_rng(0), []
     variables: list[Any] = []
-    for name in OPTIMIZERS:
-        definition = op_def_registry.get(f"ResourceApply{name}")
+    dense = [f"Apply{name}" for name in OPTIMIZERS]
+    for name in [*dense, *(f"SparseApply{name}" for name in SPARSE_OPTIMIZERS)]:
+        definition = op_def_registry.get(f"Resource{name}")
         flags = [a.name for a in definition.attr if a.type == "bool" and a.name != "use_locking"]
         for options in [{flag: on} for flag in flags for on in [False, True]] or [{}]:
             given: dict[str, Any] = dict(options)
             for port in definition.input_arg:
                 if port.type == tf.resource.as_datatype_enum:
                     low, high = (1, 2) if port.name == "ms" else (0.1, 0.9)
-                    start = random.uniform(low, high, 3).astype(np.float32)
+                    start = random.uniform(low, high, 3 if name in dense else (4, 3)).astype(
+                        np.float32
+                    )
                     variables.append(tf.Variable(start, name=f"{name}{len(variables)}"))
                     given[port.name] = variables[-1]
-                elif port.name not in ("grad", "delta"):
+                elif port.name == "global_step":
+                    given[port.name] = np.int64(2)
+                elif port.name not in ("grad", "delta", "indices"):
                     sign = -1 if port.name == "lr_power" else 1
                     given[port.name] = sign * random.uniform(0.1, 0.9)
-            gradient = "delta" if "GradientDescent" in name else "grad"
-            steps.append((getattr(raw, definition.name), given, gradient))
+            steps.append((definition, given))
 
-    def step(x: Any, _: Any) -> Any:
-        for op, given, gradient in steps:
+    def step(x: Any, n: Any) -> Any:
+        # Some counts name a row two or three times.
+        sparse = {"grad": x[:3] / 2, "indices": tf.stack([n, 2, tf.where(n == 3, 1, n)])}
+        for definition, given in steps:
+            ports = {port.name for port in definition.input_arg}
+            gradient = sparse if "indices" in ports else dict.fromkeys(ports - set(given), x[0])
             handles = {key: getattr(value, "handle", value) for key, value in given.items()}
-            op(**handles, **{gradient: x[0]})
+            getattr(raw, definition.name)(**handles, **gradient)
         return x
 
-    return Case("optimizers", {"step": step}, variables)
+    return Case("optimizers", {"step": step}, variables, (0, 3, 2, 5))
 
 
 def variable_ops() -> Case:

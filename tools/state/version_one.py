@@ -18,7 +18,9 @@ Build = Callable[[Any, Any], dict[str, Any]]
 Statement = Callable[[Any, Any], Any]
 
 _OPTIMIZERS = """AdaMax Adadelta Adagrad AdagradV2 Adam AddSign CenteredRMSProp Ftrl FtrlV2
-GradientDescent Momentum PowerSign ProximalAdagrad ProximalGradientDescent RMSProp"""
+GradientDescent Momentum PowerSign ProximalAdagrad ProximalGradientDescent RMSProp AdagradDA"""
+_SPARSE_OPTIMIZERS = """Adadelta Adagrad AdagradDA AdagradV2 CenteredRMSProp Ftrl FtrlV2 Momentum
+ProximalAdagrad ProximalGradientDescent RMSProp"""
 
 
 def check(program: str, build: Build, folder: Path) -> None:
@@ -67,8 +69,10 @@ def references(x: Any, n: Any) -> dict[str, Any]:
         return v1.Variable(np.array(value, np.float32), name=name, use_resource=False)
 
     written = []
-    for name in (f"Apply{name}" for name in _OPTIMIZERS.split()):
+    names = [f"Apply{name}" for name in _OPTIMIZERS.split()]
+    for name in [*names, *(f"SparseApply{name}" for name in _SPARSE_OPTIMIZERS.split())]:
         given = {"grad": x[0] / 4, "delta": x[0], "lr_power": -0.5, "mg": variable("mg", [0] * 3)}
+        given |= {"indices": [0, n % 2, 2], "global_step": np.int64(2)}
         for index, port in enumerate(op_def_registry.get(name).input_arg):
             if port.name not in given:
                 given[port.name] = variable(f"{name}_{port.name}") if port.is_ref else 1 / index

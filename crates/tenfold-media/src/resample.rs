@@ -119,6 +119,26 @@ impl Filter {
         Ok(filter)
     }
 
+    /// The filter that carries a gradient from the new pixels back to the `old` ones.
+    pub fn transposed(&self, old: usize) -> Result<Filter> {
+        let (mut filter, mut readers) =
+            (Filter::with_room(old, 1)?, zeros::<Range<usize>>(&[old])?);
+        for (new, (first, weights)) in self.spans().enumerate() {
+            for readers in &mut readers[first..][..weights.len()] {
+                *readers = if readers.end == 0 { new } else { readers.start }..new + 1;
+            }
+        }
+        for (pixel, readers) in readers.into_iter().enumerate() {
+            let weight = |new: usize| {
+                let (first, place) = &self.spans[new];
+                let weight = self.weights[place.clone()].get(pixel.wrapping_sub(*first));
+                (new as i64, weight.copied().unwrap_or(0.0))
+            };
+            filter.push(self.spans.len(), readers.map(weight));
+        }
+        Ok(filter)
+    }
+
     fn with_room(new: usize, taps: usize) -> Result<Filter> {
         let spans = Vec::with_capacity(affordable::<[usize; 3]>(&[new])?);
         Ok(Filter { spans, weights: Vec::with_capacity(affordable::<f32>(&[new, taps])?) })

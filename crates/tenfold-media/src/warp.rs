@@ -14,7 +14,7 @@ pub struct Crops<'a> {
 }
 
 /// A position between two pixels, and the share of the second.
-type Between = (usize, usize, f32);
+pub type Between = (usize, usize, f32);
 
 impl Crops<'_> {
     /// Fills `crop` from a box of one image, whose corners are fractions of its size.
@@ -42,10 +42,13 @@ impl Crops<'_> {
         crop: &mut [f32],
         channels: usize,
     ) {
-        let width = self.images.shape[2];
-        let columns: Vec<_> = self.positions(1, left, right).collect();
+        let [_, height, width, _] = self.images.shape;
+        let columns: Vec<_> =
+            crop_positions(self.size[1], width, [left, right], self.is_nearest).collect();
         let rows = crop.chunks_exact_mut(columns.len() * channels);
-        for (row, y) in rows.zip(self.positions(0, top, bottom)) {
+        for (row, y) in
+            rows.zip(crop_positions(self.size[0], height, [top, bottom], self.is_nearest))
+        {
             for (pixel, &x) in row.chunks_exact_mut(channels).zip(&columns) {
                 let (Some((above, below, down)), Some((before, after, across))) = (y, x) else {
                     pixel.fill(self.outside);
@@ -66,27 +69,28 @@ impl Crops<'_> {
             }
         }
     }
+}
 
-    fn positions(
-        &self,
-        axis: usize,
-        start: f32,
-        end: f32,
-    ) -> impl Iterator<Item = Option<Between>> {
-        let (count, last) = (self.size[axis], self.images.shape[1 + axis] - 1);
-        let (extent, is_nearest) = (last as f32, self.is_nearest);
-        let step = (end - start) * extent / (count - 1) as f32;
-        (0..count).map(move |at| {
-            let x = match count {
-                1 => 0.5 * (start + end) * extent,
-                _ => start * extent + at as f32 * step,
-            };
-            let x = Some(x).filter(|x| (0.0..=extent).contains(x))?;
-            let before = ((if is_nearest { x.round() } else { x }) as usize).min(last);
-            let share = x - before as f32;
-            Some((before, (before + usize::from(share > 0.0)).min(last), share))
-        })
-    }
+/// Where each of a crop's `count` pixels lies along an axis of `size`, unless that is outside. The
+/// crop's ends are fractions of the size, which is not 0.
+pub fn crop_positions(
+    count: usize,
+    size: usize,
+    [start, end]: [f32; 2],
+    is_nearest: bool,
+) -> impl Iterator<Item = Option<Between>> {
+    let (last, extent) = (size - 1, (size - 1) as f32);
+    let step = (end - start) * extent / (count - 1) as f32;
+    (0..count).map(move |at| {
+        let x = match count {
+            1 => 0.5 * (start + end) * extent,
+            _ => start * extent + at as f32 * step,
+        };
+        let x = Some(x).filter(|x| (0.0..=extent).contains(x))?;
+        let before = ((if is_nearest { x.round() } else { x }) as usize).min(last);
+        let share = x - before as f32;
+        Some((before, (before + usize::from(share > 0.0)).min(last), share))
+    })
 }
 
 /// What lies beyond the edges of an image.

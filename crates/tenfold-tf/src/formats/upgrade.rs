@@ -27,6 +27,8 @@ pub(crate) const SUCCESSORS: &[(&str, &str)] = &[
     ("TensorArrayConcatV2", "TensorArrayConcatV3"),
     ("TensorArrayGather", "TensorArrayGatherV3"),
     ("TensorArrayGatherV2", "TensorArrayGatherV3"),
+    ("TensorArrayGrad", "TensorArrayGradV3"),
+    ("TensorArrayGradV2", "TensorArrayGradV3"),
     ("TensorArrayPack", "TensorArrayGatherV3"),
     ("TensorArrayRead", "TensorArrayReadV3"),
     ("TensorArrayReadV2", "TensorArrayReadV3"),

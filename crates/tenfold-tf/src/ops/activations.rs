@@ -23,10 +23,11 @@ unary_ops! {
     and [LeakyRelu, Softmax, LogSoftmax]
 }
 
+pub(super) const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+pub(super) const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
+
 fn selu(x: Expr) -> Expr {
-    const SCALE: f64 = 1.050_700_987_355_480_5;
-    const ALPHA: f64 = 1.673_263_242_354_377_2;
-    x.lt(0).select(SCALE * ALPHA * x.expm1(), SCALE * x)
+    x.lt(0).select(SELU_SCALE * SELU_ALPHA * x.expm1(), SELU_SCALE * x)
 }
 
 fn softplus(x: Expr) -> Expr {

@@ -225,7 +225,7 @@ impl<'a> Forward<'a> {
     }
 }
 
-fn convolved_shape(
+pub(super) fn convolved_shape(
     image: &Shape,
     filter: &Operand,
     placement: &Placement,

@@ -13,24 +13,32 @@ family![
 ];
 
 /// The lowest and the highest of the integers.
-fn levels(num_bits: i64, narrow_range: bool) -> Result<[f64; 2]> {
+pub(super) fn levels(num_bits: i64, narrow_range: bool) -> Result<[f64; 2]> {
     ensure!((2..=16).contains(&num_bits), "needs 'num_bits' from 2 to 16, but got {num_bits}");
     Ok([narrow_range.into(), f64::from((1 << num_bits) - 1)])
 }
 
-/// Rounds to levels from `min` to `max`, which move a little so that zero is one of them. The ops
-/// differ in whether they divide by the step or multiply by its inverse.
-fn fake_quantize<'b>(
-    x: Expr<'b>,
+/// The range, moved a little so that zero is one of its levels; and its step, with the inverse.
+pub(super) fn nudged<'b>(
     [min, max]: [Expr<'b>; 2],
     [low, high]: [f64; 2],
-    divides: bool,
-) -> Expr<'b> {
-    let is_void = min.eq(0) & max.eq(0);
-    let width = is_void.select(1, max - min);
+) -> ([Expr<'b>; 2], [Expr<'b>; 2]) {
+    let width = (min.eq(0) & max.eq(0)).select(1, max - min);
     let (step, inverse) = (width / (high - low), (high - low) / width);
     let zero = (low - min / step).clamp(low, high).round_nearest_afz();
-    let (min, max) = ((low - zero) * step, (high - zero) * step);
+    ([(low - zero) * step, (high - zero) * step], [step, inverse])
+}
+
+/// Rounds to the levels of `range`. The ops differ in whether they divide by the step or multiply
+/// by its inverse.
+fn fake_quantize<'b>(
+    x: Expr<'b>,
+    range: [Expr<'b>; 2],
+    levels: [f64; 2],
+    divides: bool,
+) -> Expr<'b> {
+    let is_void = range[0].eq(0) & range[1].eq(0);
+    let ([min, max], [step, inverse]) = nudged(range, levels);
     let shifted = x.minimum(max).maximum(min) - min;
     let steps = if divides { shifted / step } else { shifted * inverse };
     (steps - (-min * inverse + 0.5).floor() + 0.5).floor() * is_void.select(0, step)

@@ -28,6 +28,7 @@ macro_rules! families {
 families![
     activations,
     audio,
+    backward,
     binary,
     binning,
     blocks,
@@ -86,6 +87,7 @@ families![
     slicing,
     sparse,
     sparse_matrices,
+    sparse_optimizers,
     special,
     stacks,
     strings,

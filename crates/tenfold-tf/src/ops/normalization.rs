@@ -60,7 +60,7 @@ impl Rules for BiasAddV1 {
 }
 
 /// The shape of a vector with an element for each channel of `x`.
-fn per_channel(x: &Operand, format: DataFormat) -> Shape {
+pub(super) fn per_channel(x: &Operand, format: DataFormat) -> Shape {
     Shape::from_iter([x.rank().map_or(Dim::UNKNOWN, |rank| x.dim(format.channel_axis(rank)))])
 }
 

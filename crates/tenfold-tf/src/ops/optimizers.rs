@@ -12,6 +12,7 @@ family![
     ResourceApplyKerasMomentum,
     ResourceApplyAdagrad,
     ResourceApplyAdagradV2,
+    ResourceApplyAdagradDA,
     ResourceApplyProximalAdagrad,
     ResourceApplyAdadelta,
     ResourceApplyAdam,
@@ -30,13 +31,22 @@ family![
 macro_rules! optimizers {
     ($(
         $(#[doc = $doc:literal])*
-        $name:literal $view:ident[$($variable:ident),+]($($operand:ident),+) $(if $flag:ident = $default:literal)?
+        $name:literal $view:ident[$($variable:ident),+]($($operand:ident),+ $(; $counter:ident)?) $(if $flag:ident = $default:literal)?
         $formula:block
     )*) => {$(
         op! {
             $(#[doc = $doc])*
-            Effectful $name $view($($variable: Resource,)+ $($operand: (T & Number)),+)
+            Effectful $name $view($($variable: Resource,)+ $($operand: (T & Number)),+ $(, $counter: Index)?)
                 { use_locking: bool = false $(, $flag: bool = $default)? }
+        }
+
+        impl $view {
+            /// The new values of the variables.
+            pub(super) fn step<'b>(
+                [$($variable),+]: [Term<'b>; [$(stringify!($variable)),+].len()],
+                [$($operand),+ $(, $counter)?]: [Term<'b>; [$(stringify!($operand)),+ $(, stringify!($counter))?].len()],
+                $($flag: bool,)?
+            ) -> [Term<'b>; [$(stringify!($variable)),+].len()] $formula
         }
 
         impl Rules for $view {
@@ -51,8 +61,8 @@ macro_rules! optimizers {
                 let shape_of = |name| if name == "grad" { shape.clone() } else { Shape::SCALAR };
                 $(let $variable = b.term(&self.$variable).read(&held_like(&self.$variable, &self.grad.ty)?);)+
                 $(let $operand = b.term(&self.$operand).ensure_shape(&shape_of(stringify!($operand)));)+
-                $(let $flag = self.$flag;)?
-                let [$($variable),+] = $formula;
+                $(let $counter = b.term(&self.$counter).ensure_shape(&Shape::SCALAR).cast(self.grad.ty.element().clone());)?
+                let [$($variable),+] = Self::step([$($variable),+], [$($operand),+ $(, $counter)?] $(, self.$flag)?);
                 $(b.term(&self.$variable).assign($variable);)+
                 Ok(Some(Vec::new()))
             }
@@ -94,6 +104,16 @@ optimizers! {
     "tf.ResourceApplyAdagradV2" ResourceApplyAdagradV2[var, accum](lr, epsilon, grad) if update_slots = true {
         let accum = if update_slots { accum + grad.square() } else { accum };
         [var - grad * lr / (accum.sqrt() + epsilon), accum]
+    }
+
+    /// Adagrad by dual averaging: the variable follows from the sums of all gradients so far.
+    "tf.ResourceApplyAdagradDA" ResourceApplyAdagradDA[var, gradient_accumulator, gradient_squared_accumulator](
+        grad, lr, l1, l2; global_step
+    ) {
+        let (sum, squares) = (gradient_accumulator + grad, gradient_squared_accumulator + grad.square());
+        let zero = var.scalar_like(0);
+        let shrunk = sum.sign() * (sum.abs() - l1.maximum(zero) * global_step).maximum(zero);
+        [-shrunk * lr / (l2 * global_step * lr + squares.sqrt()), sum, squares]
     }
 
     /// Adagrad, with L1 and L2 penalties.

@@ -92,7 +92,12 @@ impl Rules for MaxPoolV2 {
     }
 }
 
-fn plain(rank: usize, format: DataFormat, strides: &[i64], padding: Padding) -> Placement<'_> {
+pub(super) fn plain(
+    rank: usize,
+    format: DataFormat,
+    strides: &[i64],
+    padding: Padding,
+) -> Placement<'_> {
     Placement { rank, format, strides, dilations: &[], padding, explicit_paddings: &[] }
 }
 
@@ -100,19 +105,19 @@ fn flops(results: u64, sizes: &[i64]) -> u64 {
     sizes.iter().fold(results, |flops, &size| flops.saturating_mul(size as u64))
 }
 
-struct Pool<'a> {
-    input: &'a Operand,
+pub(super) struct Pool<'a> {
+    pub input: &'a Operand,
     /// The window's size along every axis.
-    sizes: &'a [i64],
-    placement: Placement<'a>,
+    pub sizes: &'a [i64],
+    pub placement: Placement<'a>,
 }
 
 impl Pool<'_> {
-    fn taps(&self) -> Vec<usize> {
+    pub fn taps(&self) -> Vec<usize> {
         self.placement.spatial_axes().map(|axis| self.sizes[axis] as usize).collect()
     }
 
-    fn result_type(&self) -> Result<Type> {
+    pub fn result_type(&self) -> Result<Type> {
         let placement = &self.placement;
         self.input.expect_rank("input", placement.rank)?;
         placement.verify()?;
@@ -125,18 +130,26 @@ impl Pool<'_> {
         self.input.with_shape(placement.result_shape(self.input.shape(), &taps, channels)?)
     }
 
+    pub fn window_sizes(&self) -> Vec<usize> {
+        self.sizes.iter().map(|&size| size as usize).collect()
+    }
+
+    /// StableHLO's description, for every axis.
+    pub fn window(&self) -> Result<Window> {
+        let mut padding = vec![(0, 0); self.placement.rank];
+        let spatial = self.placement.window(&self.input.static_dims()?, &self.taps())?;
+        padding[self.placement.spatial_axes()].copy_from_slice(&spatial.padding);
+        let strides = self.placement.strides.iter().map(|&stride| stride as usize).collect();
+        Ok(Window { strides, padding, ..Window::default() })
+    }
+
     fn reduce<'b>(
         &self,
         x: Expr<'b>,
         init: Expr<'b>,
         combine: fn(Expr<'b>, Expr<'b>) -> Expr<'b>,
     ) -> Result<Expr<'b>> {
-        let mut padding = vec![(0, 0); x.rank()];
-        let spatial = self.placement.window(&x.dims(), &self.taps())?;
-        padding[self.placement.spatial_axes()].copy_from_slice(&spatial.padding);
-        let strides = self.placement.strides.iter().map(|&stride| stride as usize).collect();
-        let sizes = self.sizes.iter().map(|&size| size as usize);
-        Ok(x.reduce_window(sizes, Window { strides, padding, ..Window::default() }, init, combine))
+        Ok(x.reduce_window(self.window_sizes(), self.window()?, init, combine))
     }
 
     fn largest<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
@@ -151,7 +164,7 @@ impl Pool<'_> {
     }
 
     /// How many elements of the input each window holds.
-    fn counts<'b>(&self, b: &'b Lowering, sums: Expr<'b>) -> Result<Expr<'b>> {
+    pub fn counts<'b>(&self, b: &'b Lowering, sums: Expr<'b>) -> Result<Expr<'b>> {
         let (dims, axes) = (self.input.static_dims()?, self.placement.spatial_axes());
         let paths = self.placement.paths(&dims, &self.taps())?;
         if paths.iter().all(|path| path.padding == (0, 0)) {

@@ -42,7 +42,19 @@ family![
     ApplyFtrl,
     ApplyFtrlV2,
     ApplyAddSign,
-    ApplyPowerSign
+    ApplyPowerSign,
+    ApplyAdagradDA,
+    SparseApplyProximalGradientDescent,
+    SparseApplyMomentum,
+    SparseApplyAdagrad,
+    SparseApplyAdagradV2,
+    SparseApplyAdagradDA,
+    SparseApplyProximalAdagrad,
+    SparseApplyAdadelta,
+    SparseApplyRMSProp,
+    SparseApplyCenteredRMSProp,
+    SparseApplyFtrl,
+    SparseApplyFtrlV2,
 ];
 
 op! {
@@ -176,6 +188,42 @@ writers! {
     "As `tf.ResourceApplyPowerSign`." "tf.ApplyPowerSign"
         ApplyPowerSign(m: T, lr: T, logbase: T, sign_decay: T, beta: T, grad: T)
         { use_locking: bool = false }
+    "As `tf.ResourceApplyAdagradDA`." "tf.ApplyAdagradDA"
+        ApplyAdagradDA(gradient_accumulator: T, gradient_squared_accumulator: T, grad: T, lr: T, l1: T, l2: T, global_step: Index)
+        { use_locking: bool = false }
+    "As `tf.ResourceSparseApplyProximalGradientDescent`." "tf.SparseApplyProximalGradientDescent"
+        SparseApplyProximalGradientDescent(alpha: T, l1: T, l2: T, grad: T, indices: Index)
+        { use_locking: bool = false }
+    "As `tf.ResourceSparseApplyMomentum`." "tf.SparseApplyMomentum"
+        SparseApplyMomentum(accum: T, lr: T, grad: T, indices: Index, momentum: T)
+        { use_locking: bool = false, use_nesterov: bool = false }
+    "As `tf.ResourceSparseApplyAdagrad`." "tf.SparseApplyAdagrad"
+        SparseApplyAdagrad(accum: T, lr: T, grad: T, indices: Index)
+        { use_locking: bool = false, update_slots: bool = true }
+    "As `tf.ResourceSparseApplyAdagradV2`." "tf.SparseApplyAdagradV2"
+        SparseApplyAdagradV2(accum: T, lr: T, epsilon: T, grad: T, indices: Index)
+        { use_locking: bool = false, update_slots: bool = true }
+    "As `tf.ResourceSparseApplyAdagradDA`." "tf.SparseApplyAdagradDA"
+        SparseApplyAdagradDA(gradient_accumulator: T, gradient_squared_accumulator: T, grad: T, indices: Index, lr: T, l1: T, l2: T, global_step: Index)
+        { use_locking: bool = false }
+    "As `tf.ResourceSparseApplyProximalAdagrad`." "tf.SparseApplyProximalAdagrad"
+        SparseApplyProximalAdagrad(accum: T, lr: T, l1: T, l2: T, grad: T, indices: Index)
+        { use_locking: bool = false }
+    "As `tf.ResourceSparseApplyAdadelta`." "tf.SparseApplyAdadelta"
+        SparseApplyAdadelta(accum: T, accum_update: T, lr: T, rho: T, epsilon: T, grad: T, indices: Index)
+        { use_locking: bool = false }
+    "As `tf.ResourceSparseApplyRMSProp`." "tf.SparseApplyRMSProp"
+        SparseApplyRMSProp(ms: T, mom: T, lr: T, rho: T, momentum: T, epsilon: T, grad: T, indices: Index)
+        { use_locking: bool = false }
+    "As `tf.ResourceSparseApplyCenteredRMSProp`." "tf.SparseApplyCenteredRMSProp"
+        SparseApplyCenteredRMSProp(mg: T, ms: T, mom: T, lr: T, rho: T, momentum: T, epsilon: T, grad: T, indices: Index)
+        { use_locking: bool = false }
+    "As `tf.ResourceSparseApplyFtrl`." "tf.SparseApplyFtrl"
+        SparseApplyFtrl(accum: T, linear: T, grad: T, indices: Index, lr: T, l1: T, l2: T, lr_power: T)
+        { use_locking: bool = false, multiply_linear_by_lr: bool = false }
+    "As `tf.ResourceSparseApplyFtrlV2`." "tf.SparseApplyFtrlV2"
+        SparseApplyFtrlV2(accum: T, linear: T, grad: T, indices: Index, lr: T, l1: T, l2: T, l2_shrinkage: T, lr_power: T)
+        { use_locking: bool = false, multiply_linear_by_lr: bool = false }
 }
 
 op! {

@@ -16,16 +16,11 @@ impl ResizeBilinear {
     /// Resizes floats of any type.
     pub(super) fn blend<'b>(&self, mut x: Expr<'b>, sizes: &[usize]) -> Result<Expr<'b>> {
         let b = x.builder();
+        let alignment = Alignment { corners: self.align_corners, centres: self.half_pixel_centers };
         for axis in [2, 1] {
-            let (old, new) = (x.dim(axis), sizes[axis]);
-            let scale = scale(old, new, self.align_corners);
-            let source = |at: f32| match self.half_pixel_centers {
-                true => (at + 0.5) * scale - 0.5,
-                false => at * scale,
-            };
-            let before = x.take(pixels(b, old, new, |at| source(at).floor())?, axis);
-            let after = x.take(pixels(b, old, new, |at| source(at).ceil())?, axis);
-            let share = table(b, x.dtype(), new, |at| (source(at) - source(at).floor()).into())?;
+            let [before, after, share] =
+                alignment.neighbours(b, x.dtype(), x.dim(axis), sizes[axis])?;
+            let (before, after) = (x.take(before, axis), x.take(after, axis));
             x = before + (after - before) * share.along(axis, before);
         }
         Ok(x)
@@ -67,17 +62,47 @@ impl Rules for ResizeNearestNeighbor {
 
     fn lower<'b>(&self, b: &'b Lowering) -> Result<Expr<'b>> {
         let (mut x, sizes) = (b.expr(&self.images), self.declared.sizes()?);
+        let alignment = Alignment { corners: self.align_corners, centres: self.half_pixel_centers };
         for axis in [2, 1] {
-            let (old, new) = (x.dim(axis), sizes[axis]);
-            let scale = scale(old, new, self.align_corners);
-            let source = |at: f32| match (self.align_corners, self.half_pixel_centers) {
-                (true, _) => (at * scale).round(),
-                (_, true) => ((at + 0.5) * scale).floor(),
-                _ => (at * scale).floor(),
-            };
-            x = x.take(pixels(b, old, new, source)?, axis);
+            x = x.take(alignment.nearest(b, x.dim(axis), sizes[axis])?, axis);
         }
         Ok(x)
+    }
+}
+
+/// Whether the corner pixels of two images lie on each other, and whether a pixel is at its centre.
+#[derive(Clone, Copy)]
+pub(super) struct Alignment {
+    pub corners: bool,
+    pub centres: bool,
+}
+
+impl Alignment {
+    /// For each new pixel, the old ones before and after it, and the share of the second.
+    pub fn neighbours(
+        self,
+        b: &Builder,
+        dtype: DType,
+        old: usize,
+        new: usize,
+    ) -> Result<[Expr<'_>; 3]> {
+        let scale = scale(old, new, self.corners);
+        let source = |at: f32| if self.centres { (at + 0.5) * scale - 0.5 } else { at * scale };
+        Ok([
+            pixels(b, old, new, |at| source(at).floor())?,
+            pixels(b, old, new, |at| source(at).ceil())?,
+            table(b, dtype, new, |at| (source(at) - source(at).floor()).into())?,
+        ])
+    }
+
+    /// For each new pixel, the nearest old one.
+    pub fn nearest(self, b: &Builder, old: usize, new: usize) -> Result<Expr<'_>> {
+        let scale = scale(old, new, self.corners);
+        pixels(b, old, new, |at| match (self.corners, self.centres) {
+            (true, _) => (at * scale).round(),
+            (_, true) => ((at + 0.5) * scale).floor(),
+            _ => (at * scale).floor(),
+        })
     }
 }
 

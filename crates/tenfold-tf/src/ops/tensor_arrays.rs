@@ -24,6 +24,11 @@ decomposed_ops! {
     Effectful "tf.TensorArrayGradV3" TensorArrayGradV3(handle: Resource, flow_in: Float) { source: Name }
         -> grad_handle, flow_out = |_| [handle_type(), flow_type()];
 
+    /// Like `tf.TensorArrayGradV3`, for gradients that have further axes before those of an element.
+    Effectful "tf.TensorArrayGradWithShape" TensorArrayGradWithShape(
+        handle: Resource, flow_in: Float, shape_to_prepend: Index
+    ) { source: Name } -> grad_handle, flow_out = |_| [handle_type(), flow_type()];
+
     /// Sets the element at `index`.
     Effectful "tf.TensorArrayWriteV3" TensorArrayWriteV3(handle: Resource, index: Index, value: Tensor, flow_in: Float)
         -> flow_out = |_| [flow_type()];

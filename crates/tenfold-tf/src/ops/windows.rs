@@ -134,7 +134,7 @@ op! {
 }
 
 impl Dilation2D {
-    fn placement(&self) -> Placement<'_> {
+    pub(super) fn placement(&self) -> Placement<'_> {
         channels_last(4, &self.strides, &self.rates, self.padding)
     }
 }

@@ -164,6 +164,8 @@ const LOAD_PIPELINE: &[&str] = &[
     "inline",
     "tf-region-control-flow-to-functional",
     "tf-device-decompose-resource-ops",
+    // A sparse optimiser's step has become a loop.
+    "tf-region-control-flow-to-functional",
     "tf-freeze-variables",
     "tf-stack-ops-decomposition",
     "tf-tensor-array-ops-decomposition",

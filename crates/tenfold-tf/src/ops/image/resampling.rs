@@ -54,27 +54,43 @@ host_op! {
         { kernel_type: Name = "lanczos3".into(), antialias: bool = true } -> resized_images
 }
 
-impl ScaleAndTranslate {
-    fn kernel(&self) -> Result<Kernel> {
-        Ok(match self.kernel_type.to_lowercase().as_str() {
-            "lanczos1" => Kernel::Lanczos(1.0),
-            "lanczos3" => Kernel::Lanczos(3.0),
-            "lanczos5" => Kernel::Lanczos(5.0),
-            "gaussian" => Kernel::Gaussian,
-            "box" => Kernel::Box,
-            "triangle" => Kernel::Triangle,
-            "keyscubic" => Kernel::KeysCubic,
-            "mitchellcubic" => Kernel::MitchellCubic,
-            other => bail!("has the unknown kernel type '{other}'"),
-        })
-    }
+pub(crate) fn kernel_named(name: &str) -> Result<Kernel> {
+    Ok(match name.to_lowercase().as_str() {
+        "lanczos1" => Kernel::Lanczos(1.0),
+        "lanczos3" => Kernel::Lanczos(3.0),
+        "lanczos5" => Kernel::Lanczos(5.0),
+        "gaussian" => Kernel::Gaussian,
+        "box" => Kernel::Box,
+        "triangle" => Kernel::Triangle,
+        "keyscubic" => Kernel::KeysCubic,
+        "mitchellcubic" => Kernel::MitchellCubic,
+        other => bail!("has the unknown kernel type '{other}'"),
+    })
+}
+
+/// Makes the filter for an axis, as [`filtered`] asks for it.
+pub(crate) fn sampling_filters(
+    scale: &Operand,
+    translation: &Operand,
+    kernel_type: &str,
+    antialias: bool,
+) -> Result<impl Fn(usize, [usize; 2]) -> tenfold_media::Result<Filter>> {
+    let (scales, shifts) = (scale.slice::<f32>()?, translation.slice::<f32>()?);
+    ensure!(
+        scales.iter().all(|&scale| scale > 0.0),
+        "needs a positive 'scale', but got {scales:?}"
+    );
+    let kernel = kernel_named(kernel_type)?;
+    Ok(move |axis: usize, sizes| {
+        Filter::sampling(sizes, kernel, (scales[axis], shifts[axis]), antialias)
+    })
 }
 
 impl HostRules for ScaleAndTranslate {
     fn verify(&self) -> Result<()> {
         self.scale.expect_shape("scale", &Shape::from_iter([2]))?;
         self.translation.expect_shape("translation", &Shape::from_iter([2]))?;
-        self.kernel().map(drop)
+        kernel_named(&self.kernel_type).map(drop)
     }
 
     fn infer(&self) -> Result<Type> {
@@ -82,15 +98,9 @@ impl HostRules for ScaleAndTranslate {
     }
 
     fn run(&self, _: &Host) -> Result<Tensor> {
-        let (scales, shifts) = (self.scale.slice::<f32>()?, self.translation.slice::<f32>()?);
-        ensure!(
-            scales.iter().all(|&scale| scale > 0.0),
-            "needs a positive 'scale', but got {scales:?}"
-        );
-        let kernel = self.kernel()?;
-        filtered(&self.images, &self.size, |axis, sizes| {
-            Filter::sampling(sizes, kernel, (scales[axis], shifts[axis]), self.antialias)
-        })
+        let filters =
+            sampling_filters(&self.scale, &self.translation, &self.kernel_type, self.antialias)?;
+        filtered(&self.images, &self.size, filters)
     }
 }
 

@@ -80,22 +80,22 @@ impl Rules for BlockLSTMV2 {
     }
 }
 
-struct Lstm<'a> {
-    x: &'a Operand,
+pub(crate) struct Lstm<'a> {
+    pub x: &'a Operand,
     /// The cell and the output before the first step.
-    state: [&'a Operand; 2],
-    w: &'a Operand,
-    b: &'a Operand,
-    peepholes: [&'a Operand; 3],
-    use_peephole: bool,
-    cell_clip: f32,
-    forget_bias: f32,
+    pub state: [&'a Operand; 2],
+    pub w: &'a Operand,
+    pub b: &'a Operand,
+    pub peepholes: [&'a Operand; 3],
+    pub use_peephole: bool,
+    pub cell_clip: f32,
+    pub forget_bias: f32,
     /// Whether the forget gate's weights come before the candidate's.
-    forgets_second: bool,
+    pub forgets_second: bool,
 }
 
 impl Lstm<'_> {
-    fn types(&self, rank: usize) -> Result<Vec<Type>> {
+    pub fn types(&self, rank: usize) -> Result<Vec<Type>> {
         self.x.expect_rank("x", rank)?;
         let (batch, units) = (self.x.dim(rank - 2), self.state[0].dim(1));
         self.state[0].expect_shape("cs_prev", &shaped([batch, units]))?;

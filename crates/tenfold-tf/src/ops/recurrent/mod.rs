@@ -26,19 +26,19 @@ family![
 ];
 
 /// Cuts the last axis into `N` equal parts.
-fn gates<const N: usize>(all: Expr) -> [Expr; N] {
+pub(super) fn gates<const N: usize>(all: Expr) -> [Expr; N] {
     let units = all.dim(-1) / N;
     std::array::from_fn(|gate| all.slice_axis(-1, gate * units..(gate + 1) * units))
 }
 
 /// The matrix at `time` of a sequence of them.
-fn moment<'b>(sequence: Expr<'b>, time: Expr<'b>) -> Expr<'b> {
+pub(super) fn moment<'b>(sequence: Expr<'b>, time: Expr<'b>) -> Expr<'b> {
     let zero = time.scalar_like(0);
     sequence.dynamic_slice(&[time, zero, zero], [1, sequence.dim(1), sequence.dim(2)]).squeeze(0)
 }
 
 /// A sequence of matrices with `matrix` at `time`.
-fn with_moment<'b>(sequence: Expr<'b>, time: Expr<'b>, matrix: Expr<'b>) -> Expr<'b> {
+pub(super) fn with_moment<'b>(sequence: Expr<'b>, time: Expr<'b>, matrix: Expr<'b>) -> Expr<'b> {
     let zero = time.scalar_like(0);
     sequence.dynamic_update_slice(matrix.expand_dims(0), &[time, zero, zero])
 }

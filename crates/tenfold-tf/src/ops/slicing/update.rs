@@ -16,7 +16,7 @@ op! {
 }
 
 impl TensorStridedSliceUpdate {
-    fn slice(&self) -> StridedSlice {
+    pub(crate) fn slice(&self) -> StridedSlice {
         let Self { input, begin, end, strides, declared, .. } = self.clone();
         let Self { begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask, .. } =
             *self;

@@ -152,6 +152,36 @@ pub fn incomplete_gamma(a: f64, x: f64) -> [f64; 2] {
     [1.0 - upper, upper]
 }
 
+/// For a positive `x`: steps up to where the asymptotic series is exact.
+fn digamma(x: f64) -> f64 {
+    let steps = (20.0 - x).max(0.0) as u32;
+    let (far, below) = (x + f64::from(steps), (0..steps).map(|k| 1.0 / (x + f64::from(k))));
+    let terms = [-1.0 / 132.0, 1.0 / 240.0, -1.0 / 252.0, 1.0 / 120.0, -1.0 / 12.0];
+    let tail = terms.iter().fold(0.0, |sum, term| (sum + term) / (far * far));
+    far.ln() - 0.5 / far + tail - below.sum::<f64>()
+}
+
+/// The derivative of the lower incomplete gamma function by `a`, over `x^a exp(-x) / gamma(a)`.
+pub fn gamma_slope(a: f64, x: f64) -> f64 {
+    if !(a > 0.0 && x > 0.0) {
+        return f64::NAN;
+    }
+    let terms = (200 + 10 * a.sqrt().min(1e4) as u32).min(MOST_TERMS);
+    let backwards = (1..=terms).rev().map(f64::from);
+    if x < a + 1.0 {
+        let (sum, slope) = backwards.fold((1.0, 0.0), |(sum, slope), k| {
+            (1.0 + x / (a + k) * sum, x / (a + k) * (slope - sum / (a + k)))
+        });
+        return (sum * (x.ln() - digamma(a + 1.0)) + slope) / a;
+    }
+    let last = (x + 2.0 * f64::from(terms) + 1.0 - a, -1.0);
+    let (fraction, slope) = backwards.fold(last, |(rest, slope), k| {
+        let above = k * (a - k);
+        (x + 2.0 * k - 1.0 - a + above / rest, (k - above * slope / rest) / rest - 1.0)
+    });
+    (slope / fraction - x.ln() + digamma(a)) / fraction
+}
+
 /// The regularised incomplete beta function.
 pub fn incomplete_beta(a: f64, b: f64, x: f64) -> f64 {
     if !(a > 0.0 && b > 0.0 && (0.0..=1.0).contains(&x)) {

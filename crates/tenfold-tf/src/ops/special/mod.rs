@@ -2,7 +2,7 @@
 
 mod functions;
 
-use functions::{incomplete_gamma, scaled_bessel_i, scaled_bessel_k};
+use functions::{gamma_slope, incomplete_gamma, scaled_bessel_i, scaled_bessel_k};
 
 use super::numbers::{broadcast_f64s, narrow};
 use super::operands::common_shape;
@@ -94,6 +94,12 @@ special_ops! {
     "tf.Igamma" Igamma(a, x) -> z = if x == 0.0 { 0.0 } else { incomplete_gamma(a, x)[0] };
     /// The upper regularised incomplete gamma function.
     "tf.Igammac" Igammac(a, x) -> z = incomplete_gamma(a, x)[1];
+    /// The derivative of `tf.Igamma` by `a`.
+    "tf.IgammaGradA" IgammaGradA(a, x) -> z
+        = if x == 0.0 { 0.0 } else { gamma_slope(a, x) * (a * x.ln() - x - libm::lgamma(a)).exp() };
+    /// How a `sample` of the gamma distribution moves with its shape `alpha`.
+    "tf.RandomGammaGrad" RandomGammaGrad(alpha, sample) -> output
+        = if sample == 0.0 { 0.0 } else { -sample * gamma_slope(alpha, sample) };
     /// The regularised incomplete beta function.
     "tf.Betainc" Betainc(a, b, x) -> z = functions::incomplete_beta(a, b, x), verify scalars_or_one_shape;
 }

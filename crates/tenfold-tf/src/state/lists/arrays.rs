@@ -115,7 +115,7 @@ impl<'b> Walk<'b> {
             (_, None) => bail!(
                 "{name} needs to know which op makes its handle, but that depends on data or is outside the program"
             ),
-            ("tf.TensorArrayGradV3", Some(array)) => {
+            ("tf.TensorArrayGradV3" | "tf.TensorArrayGradWithShape", Some(array)) => {
                 let key = (parts.operands[0], parts.attributes.require("source")?);
                 (Some(self.gradient(&array, key)?), vec![operands[1]])
             }

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | matrix products | [`matmul`], [`matmul_scaled`], [`batch_matmul`] |
 //! | images | [`conv2d`], [`separable_conv2d`], [`pool2d`] |
+//! | their gradients | [`filter_gradient`], [`max_pool_gradient`] |
 //! | attention | [`attention`] |
 //! | reductions and copies | [`reduce`], [`copy_strided`] |
 //! | pieces of fused loops | [`vector`] |
@@ -30,6 +31,7 @@
 )]
 
 mod attention;
+mod backward;
 mod bounds;
 mod buffer;
 mod conv;
@@ -48,6 +50,7 @@ pub mod vector;
 mod window;
 
 pub use attention::{Attention, AttentionBias, AttentionShape, HeadView, attention};
+pub use backward::{filter_gradient, max_pool_gradient};
 pub use buffer::AlignedBuffer;
 pub use conv::{
     ConvAlgorithm, ConvGeometry, ConvStage, FilterView, PackedFilter, Separable, conv2d,

@@ -39,6 +39,8 @@ pub enum NodeOp {
         op: PoolOp,
         window: [Window; 2],
     },
+    /// Inputs: a dense NHWC image, and the dense gradient of what was made of it.
+    Backward(Box<Backward>),
     /// Inputs: a dense image, and perhaps the projection's residual.
     Separable(Box<Separable>),
     /// Inputs: queries, keys, values, then perhaps a factor, then perhaps a bias, each
@@ -214,6 +216,13 @@ pub struct Fused {
     /// The position among the node's inputs of a dense `[groups of rows, depth]` view.
     pub input_scale: Option<usize>,
     pub activation: Activation,
+}
+
+/// A gradient that has a kernel of its own.
+#[derive(Debug, Clone, Copy)]
+pub enum Backward {
+    Filter(ConvGeometry),
+    MaxPool(tenfold_kernels::PoolGeometry),
 }
 
 /// A depthwise convolution with a 1 × 1 convolution before it, after it, or both.

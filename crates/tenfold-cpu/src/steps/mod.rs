@@ -1,6 +1,7 @@
 //! The step for each kind of node, a file for each family of kernels.
 
 mod attention;
+mod backward;
 mod copy;
 mod epilogue;
 mod fourier;
@@ -35,6 +36,7 @@ pub fn for_node(
         NodeOp::Separable(op) => Box::new(separable::Separable::new(engine, graph, id, op)?),
         NodeOp::Attention(op) => Box::new(attention::Attention::new(node, id, op)),
         NodeOp::Pool { op, window } => Box::new(reduce::Pool::new(node, id, *op, *window)),
+        NodeOp::Backward(op) => Box::new(backward::Gradient::new(node, id, **op)),
         NodeOp::ReduceMiddle(op) => Box::new(reduce::ReduceMiddle::new(node, id, *op)),
         NodeOp::Select(selection) => Box::new(select::Select::new(graph, id, *selection)),
         NodeOp::Gather(gather) => Box::new(gather::Gather::new(graph, id, gather)),

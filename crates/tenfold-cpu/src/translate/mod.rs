@@ -1,6 +1,7 @@
 //! Translates StableHLO into the graph. An op, element type or attribute that no kernel serves
 //! becomes a node that runs the op's reference loop, so every verified program has a plan.
 
+mod backward;
 mod control_flow;
 mod elementwise;
 mod movement;
@@ -162,6 +163,7 @@ impl Translator<'_> {
         let plain = Plain { module, op, inputs, dtype, dims };
         let families = [
             elementwise::translate,
+            backward::translate,
             movement::translate,
             product::translate,
             reduce::translate,

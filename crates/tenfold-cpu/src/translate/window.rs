@@ -45,7 +45,7 @@ pub(super) fn translate(
 }
 
 /// The window along each axis, if the kernels can slide it.
-fn windows(op: &Plain) -> Option<Vec<Window>> {
+pub(super) fn windows(op: &Plain) -> Option<Vec<Window>> {
     let input = &op.inputs[0];
     let list = |name: &str| {
         op.attribute::<Vec<usize>>(name)

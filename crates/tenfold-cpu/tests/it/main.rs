@@ -1,5 +1,6 @@
 //! Holds the back end against the interpreter, on every instruction set that this CPU has.
 
+mod backward;
 mod control_flow;
 mod fusion;
 mod harness;

@@ -79,6 +79,12 @@ impl Target {
         target
     }
 
+    /// The target for sums that lack terms, which get only the bias.
+    #[inline]
+    pub fn unfinished(self) -> Self {
+        Self { residual: null(), clamp: None, activation: Activation::None, ..self }
+    }
+
     /// The block that starts at `row` and `column`.
     #[inline(always)]
     pub fn at(mut self, row: usize, column: usize) -> Self {

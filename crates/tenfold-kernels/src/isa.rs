@@ -76,6 +76,24 @@ impl Isa {
         }
     }
 
+    /// Whether this CPU has adders for such vectors beside its two multiply-add units, as AMD's
+    /// have from Zen 3 on.
+    pub(crate) fn has_spare_adders(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::__cpuid;
+            static IS_ZEN: OnceLock<bool> = OnceLock::new();
+            let is_zen = || {
+                let (vendor, version) = (__cpuid(0).ebx, __cpuid(1).eax);
+                let family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+                vendor == u32::from_le_bytes(*b"Auth") && family >= 0x19
+            };
+            matches!(self, Isa::Avx2 | Isa::Avx512) && *IS_ZEN.get_or_init(is_zen)
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     /// About how many nanoseconds one core takes for `count` multiply-adds.
     pub(crate) fn multiply_add_nanos(self, count: usize) -> usize {
         count / (5 * self.lanes())

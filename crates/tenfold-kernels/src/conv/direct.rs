@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
-use super::ConvGeometry;
+use super::{ConvGeometry, PackedFilter};
 use crate::bounds::volume;
 use crate::epilogue::Target;
 use crate::isa::with_simd;
-use crate::matmul::block::{Product, Rhs, for_each_block, row_part};
+use crate::matmul::block::{Product, for_each_block, row_part};
 use crate::matmul::tile::{Kernels, Lhs, TILE_ROWS};
 use crate::matmul::{multiply, product_nanos};
 use crate::scratch::{Scratch, pointer_region};
@@ -29,7 +29,7 @@ pub(super) unsafe fn convolve(
     context: &Context,
     geometry: &ConvGeometry,
     input: &[f32],
-    filter: &[f32],
+    filter: &PackedFilter,
     target: Target,
 ) {
     let (isa, kernels) = (context.isa(), Kernels::new(context.isa()));
@@ -38,8 +38,10 @@ pub(super) unsafe fn convolve(
     let (groups, pixels, depth) =
         (geometry.groups, batch * height * width, filter_height * filter_width * inputs);
     let columns = outputs / groups;
-    let group_filter = |group: usize| {
-        Rhs::packed(&kernels, filter[group * (filter.len() / groups)..].as_ptr(), depth, columns)
+    let first_filter = Shared::new(filter.panels(context, &kernels, pixels, [0, groups]));
+    let group_filter = |group: usize| match group {
+        0 => first_filter.get(),
+        _ => filter.panels(context, &kernels, pixels, [group, groups]),
     };
     if groups == 1 && geometry.height.is_pointwise() && geometry.width.is_pointwise() {
         let image = MatrixView::row_major(input, pixels, inputs);
@@ -80,7 +82,8 @@ pub(super) unsafe fn convolve(
     if groups > 1 && pixels < outputs {
         context.parallel_ranges(groups, nanos, &|groups, _| run(groups, 0..pixels, 0..columns));
     } else {
-        for_each_block(context, &kernels, [pixels, columns], nanos, &|pixels, columns| {
+        let tasks = group_filter(0).task_count(context, pixels, nanos);
+        for_each_block(context, &kernels, [pixels, columns], tasks, &|pixels, columns| {
             run(0..groups, pixels, columns)
         });
     }

@@ -4,6 +4,7 @@ use super::{ConvAlgorithm, ConvGeometry};
 use crate::bounds::{check_view, volume};
 use crate::matmul::block::Rhs;
 use crate::matmul::pack::{Packing, packing_buffer, scale_pointer};
+use crate::matmul::paired::Balance;
 use crate::matmul::tile::Kernels;
 use crate::scratch::LINE;
 use crate::threads::Shared;
@@ -38,6 +39,7 @@ pub struct PackedFilter {
     algorithm: ConvAlgorithm,
     shape: [usize; 4],
     data: AlignedBuffer,
+    balance: Balance,
 }
 
 impl PackedFilter {
@@ -54,7 +56,13 @@ impl PackedFilter {
             ConvAlgorithm::Winograd => pack_panels(context, filter, scale, 1, true),
             ConvAlgorithm::Depthwise => pack_depthwise(filter, scale),
         };
-        Self { isa: context.isa(), algorithm, shape: filter.shape, data }
+        Self {
+            isa: context.isa(),
+            algorithm,
+            shape: filter.shape,
+            data,
+            balance: Balance::default(),
+        }
     }
 
     /// The algorithm that it was packed for.
@@ -76,20 +84,37 @@ impl PackedFilter {
         &self.data
     }
 
-    /// The panels of a 1 × 1 filter, which must have these counts of channels.
+    /// The panels of one group of a direct filter, for `pixels` results.
+    pub(super) fn panels(
+        &self,
+        context: &Context,
+        kernels: &Kernels,
+        pixels: usize,
+        [group, groups]: [usize; 2],
+    ) -> Rhs {
+        let [height, width, inputs, outputs] = self.shape;
+        let (depth, data) =
+            (height * width * inputs, &self.data[group * (self.data.len() / groups)..]);
+        match groups {
+            1 => self.balance.panels(context, kernels, data, [pixels, depth, outputs]),
+            _ => Rhs::packed(kernels, data.as_ptr(), depth, outputs / groups),
+        }
+    }
+
+    /// The panels of a 1 × 1 filter, which must have these counts of channels, for `pixels` results.
     #[track_caller]
     pub(super) fn pointwise(
         &self,
         context: &Context,
         kernels: &Kernels,
-        [inputs, outputs]: [usize; 2],
+        [pixels, inputs, outputs]: [usize; 3],
     ) -> Rhs {
         assert_eq!(self.isa, context.isa(), "the filter was packed for another instruction set");
         assert_eq!(
             (self.algorithm, self.shape),
             (ConvAlgorithm::Direct { groups: 1 }, [1, 1, inputs, outputs])
         );
-        Rhs::packed(kernels, self.data.as_ptr(), inputs, outputs)
+        self.panels(context, kernels, pixels, [0, 1])
     }
 
     #[track_caller]

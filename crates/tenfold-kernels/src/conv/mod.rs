@@ -115,7 +115,7 @@ pub fn conv2d(
     unsafe {
         match filter.algorithm() {
             ConvAlgorithm::Direct { .. } => {
-                direct::convolve(context, geometry, input, filter.values(), target)
+                direct::convolve(context, geometry, input, filter, target)
             }
             ConvAlgorithm::Winograd => {
                 winograd::convolve(context, geometry, input, filter.values(), target)

@@ -76,9 +76,13 @@ pub fn batch_matmul(
         });
     } else {
         for index in 0..count {
-            for_each_block(context, &kernels, shape, nanos, &|rows, columns| {
-                run(index, rows, columns)
-            });
+            for_each_block(
+                context,
+                &kernels,
+                shape,
+                context.task_count(nanos),
+                &|rows, columns| run(index, rows, columns),
+            );
         }
     }
 }

@@ -1,11 +1,13 @@
 //! One thread's product: cut into blocks for the caches, and those into strips of tiles.
 
+use std::cell::Cell;
 use std::ops::Range;
 
+use super::paired::{self, Scales};
 use super::tile::{Kernels, Lhs, Prefetch, Strip, TILE_ROWS, TWIN_ROWS};
+use crate::Context;
 use crate::epilogue::Target;
 use crate::threads::part;
-use crate::{Activation, Context};
 
 /// The deepest block. Each block of depth costs one more pass over the result.
 const MAX_DEPTH: usize = 1024;
@@ -36,13 +38,16 @@ pub(crate) struct Rhs {
     pub row_stride: Option<usize>,
     pub first_row: usize,
     pub columns: usize,
+    /// What [`paired`] products need, if they may be used.
+    pub scales: Scales,
 }
 
 impl Rhs {
     /// Dense panels of `depth` rows, one after another.
     #[inline]
     pub fn packed(kernels: &Kernels, data: *const f32, depth: usize, columns: usize) -> Self {
-        Self { data, panel_stride: depth * kernels.panel, row_stride: None, first_row: 0, columns }
+        let (panel_stride, scales) = (depth * kernels.panel, Scales::NONE);
+        Self { data, panel_stride, row_stride: None, first_row: 0, columns, scales }
     }
 
     /// A matrix with dense rows, read where it lies. Its columns are whole vectors.
@@ -59,6 +64,7 @@ impl Rhs {
             row_stride: Some(row_stride),
             first_row: 0,
             columns,
+            scales: Scales::NONE,
         }
     }
 
@@ -66,7 +72,17 @@ impl Rhs {
     #[inline]
     pub fn slice(self, kernels: &Kernels, columns: &Range<usize>) -> Self {
         let data = self.data.wrapping_add(kernels.panels(columns.start) * self.panel_stride);
-        Self { data, columns: columns.len(), ..self }
+        Self { data, columns: columns.len(), scales: self.scales.at(0, columns.start), ..self }
+    }
+
+    /// How many tasks to make of a product with this that takes one thread `nanos`.
+    #[inline]
+    pub fn task_count(&self, context: &Context, rows: usize, nanos: usize) -> usize {
+        let tasks = context.task_count(nanos);
+        match self.scales.is_some() {
+            true => tasks.min(paired::most_tasks([rows, self.columns], context.threads())),
+            false => tasks,
+        }
     }
 
     /// The first row in use of panel `index`, the stride of its rows, and its columns.
@@ -107,15 +123,14 @@ pub(crate) fn row_part(rows: usize, parts: usize, index: usize) -> Range<usize> 
     start_of(tiles.start)..start_of(tiles.end)
 }
 
-/// Calls `body(rows, columns)` in parallel, for blocks of whole tiles that cover a product.
+/// Calls `body(rows, columns)` in parallel, for about `tasks` blocks of whole tiles that cover a product.
 pub(crate) fn for_each_block(
     context: &Context,
     kernels: &Kernels,
     [rows, columns]: [usize; 2],
-    nanos: usize,
+    tasks: usize,
     body: &(dyn Fn(Range<usize>, Range<usize>) + Sync),
 ) {
-    let tasks = context.task_count(nanos);
     let (tiles, panels) = (rows.div_ceil(TILE_ROWS), kernels.panels(columns));
     // Cutting one side repeats the reads of the other operand, so the longer side is cut. Rows
     // count for less: their operand is in cache, and the weights are not.
@@ -154,6 +169,28 @@ impl Product {
     /// Computes the product. Every operand must be valid, and the target this thread's alone.
     #[inline]
     pub unsafe fn run(&self, kernels: &Kernels) {
+        let Product { rows, lhs, rhs, target } = *self;
+        let whole = rhs.columns & !(kernels.panel - 1);
+        let is_paired = rhs.scales.is_some()
+            && lhs.depth & (kernels.lanes - 1) == 0
+            && paired::pays([rows, whole], lhs.segments * lhs.depth);
+        // SAFETY: the parts cover the product.
+        unsafe {
+            if !is_paired {
+                return self.run_plainly(kernels);
+            }
+            (kernels.paired)(&Product { rhs: rhs.slice(kernels, &(0..whole)), ..*self }, kernels);
+            if whole < rhs.columns {
+                let (rhs, target) =
+                    (rhs.slice(kernels, &(whole..rhs.columns)), target.at(0, whole));
+                Product { rhs, target, ..*self }.run_plainly(kernels);
+            }
+        }
+    }
+
+    /// As `run`, with a multiply-add for each term.
+    #[inline]
+    pub(super) unsafe fn run_plainly(&self, kernels: &Kernels) {
         let depth = self.lhs.segments * self.lhs.depth;
         // SAFETY: each way touches exactly the product's operands.
         unsafe {
@@ -182,7 +219,8 @@ impl Product {
         // SAFETY: the strips cover the product's panels.
         unsafe {
             if twins > 0 {
-                kernels.twin_strips[self.rows - 1](&mut self.strip_across(kernels, 0, twins).0);
+                let strip = self.strip_across(kernels, 0, twins).0;
+                kernels.twin_strips[self.rows - 1](&strip, turns_back(self.rhs.data));
             }
             for (first, tiles) in [(2 * twins, whole - 2 * twins), (whole, panels - whole)] {
                 if tiles > 0 {
@@ -295,12 +333,7 @@ impl Product {
             rhs.first_row += segments.start * lhs.depth;
         }
         if index + 1 < parts {
-            target = Target {
-                residual: std::ptr::null(),
-                clamp: None,
-                activation: Activation::None,
-                ..target
-            };
+            target = target.unfinished();
         }
         Product { rows: rows.len(), lhs, rhs, target }
     }
@@ -345,13 +378,36 @@ impl Product {
             // SAFETY: the runs and panels cover the product.
             unsafe { kernels.run_down(&mut strip, vectors, runs) };
             let done = self.rhs.columns.min((panel + 1) * kernels.panel);
-            if done.is_multiple_of(ACTIVATED_COLUMNS) || done == self.rhs.columns {
-                let first = (done - 1) / ACTIVATED_COLUMNS * ACTIVATED_COLUMNS;
-                // SAFETY: as above.
-                unsafe {
-                    self.target.at(0, first).activate(kernels.activate, self.rows, done - first)
-                };
-            }
+            // SAFETY: as above.
+            unsafe { activate_up_to(&self.target, kernels, self.rows, done, self.rhs.columns) };
         }
+    }
+}
+
+/// Whether this thread has just read the same weights forwards, as a recurrent cell does. Their end
+/// is then still in cache, where their start may not be.
+#[inline]
+fn turns_back(weights: *const f32) -> bool {
+    thread_local! {
+        static READ_FORWARDS: Cell<*const f32> = const { Cell::new(std::ptr::null()) };
+    }
+    let backwards = READ_FORWARDS.get() == weights;
+    READ_FORWARDS.set(if backwards { std::ptr::null() } else { weights });
+    backwards
+}
+
+/// Activates a stretch of columns if `done` columns end one. The rows must be stored that far.
+#[inline]
+pub(super) unsafe fn activate_up_to(
+    target: &Target,
+    kernels: &Kernels,
+    rows: usize,
+    done: usize,
+    columns: usize,
+) {
+    if done.is_multiple_of(ACTIVATED_COLUMNS) || done == columns {
+        let first = (done - 1) / ACTIVATED_COLUMNS * ACTIVATED_COLUMNS;
+        // SAFETY: the caller vouches for the results.
+        unsafe { target.at(0, first).activate(kernels.activate, rows, done - first) };
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The left-hand side is read where it lies, one broadcast value at a time, so it is never packed.
 
-use super::tile::{Lhs, Prefetch, Strip, StripFn, TILE_ROWS, TWIN_ROWS};
+use super::tile::{Lhs, Prefetch, Strip, StripFn, TILE_ROWS, TWIN_ROWS, TwinFn};
 use crate::epilogue::Target;
 use crate::scratch::LINE;
 use crate::simd::{Simd, Vector, opaque, prefetch_far};
@@ -33,7 +33,7 @@ pub(super) fn strips<S: Simd>() -> &'static [[StripFn; TILE_ROWS]] {
     }
 }
 
-pub(super) fn twin_strips<S: Simd>() -> &'static [StripFn; TWIN_ROWS] {
+pub(super) fn twin_strips<S: Simd>() -> &'static [TwinFn; TWIN_ROWS] {
     if const { S::PANEL_VECTORS == 2 } {
         &[twin_strip::<S, 1, 2>, twin_strip::<S, 2, 2>]
     } else {
@@ -41,7 +41,8 @@ pub(super) fn twin_strips<S: Simd>() -> &'static [StripFn; TWIN_ROWS] {
     }
 }
 
-type Sums<S, const ROWS: usize, const VECTORS: usize> = [[<S as Simd>::V; VECTORS]; ROWS];
+pub(super) type Sums<S, const ROWS: usize, const VECTORS: usize> =
+    [[<S as Simd>::V; VECTORS]; ROWS];
 
 /// The usual strip, with every choice that it can do without made in advance. In shallow products
 /// those choices would take a tenth of the time.
@@ -129,14 +130,18 @@ unsafe fn strip<S: Simd, const ROWS: usize, const VECTORS: usize>(strip: &mut St
 
 /// Two strips across whole, dense panels at once: `strip.tiles` panels, and as many after them.
 /// Memory gives two streams half as much again as it gives one.
-unsafe fn twin_strip<S: Simd, const ROWS: usize, const VECTORS: usize>(strip: &mut Strip) {
+unsafe fn twin_strip<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    strip: &Strip,
+    backwards: bool,
+) {
     // SAFETY: the caller vouches for the CPU, and for the operands of every tile.
     unsafe {
         S::run(
             #[inline(always)]
             move |s| {
                 let width = VECTORS * S::LANES;
-                for tile in 0..strip.tiles {
+                for step in 0..strip.tiles {
+                    let tile = if backwards { strip.tiles - 1 - step } else { step };
                     let twin = tile + strip.tiles;
                     let targets =
                         [strip.target.at(0, tile * width), strip.target.at(0, twin * width)];
@@ -171,7 +176,7 @@ fn lanes_of<S: Simd, const VECTORS: usize>(vector: usize, last_lanes: usize) -> 
 
 /// A tile's first sums. Also fetches the residuals and results of the tile below.
 #[inline(always)]
-unsafe fn start<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub(super) unsafe fn start<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
     target: &Target,
     accumulate: bool,
@@ -288,7 +293,7 @@ pub(crate) unsafe fn add_products<S: Simd, const ROWS: usize, const VECTORS: usi
 }
 
 #[inline(always)]
-unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
+pub(super) unsafe fn finish<S: Simd, const ROWS: usize, const VECTORS: usize>(
     s: S,
     mut sums: Sums<S, ROWS, VECTORS>,
     target: &Target,

@@ -5,6 +5,7 @@ pub(crate) mod block;
 pub(crate) mod dot;
 pub(crate) mod microkernel;
 pub(crate) mod pack;
+pub(crate) mod paired;
 pub(crate) mod tile;
 
 use std::ops::Range;
@@ -124,7 +125,7 @@ pub fn matmul_scaled(
     let kernels = Kernels::new(context.isa());
     let target = Target::checked(output, output_stride, [a.rows, b.columns()], epilogue);
     // SAFETY: the panels have `a.columns` rows, and the target is checked.
-    unsafe { multiply(context, &kernels, a, scale, b.panels(context, &kernels), target) }
+    unsafe { multiply(context, &kernels, a, scale, b.panels(context, &kernels, a.rows), target) }
 }
 
 /// The product of `a` and packed panels of its depth, into a target with the product's shape.
@@ -151,13 +152,14 @@ pub(crate) unsafe fn multiply(
     }
     let (isa, shape) = (context.isa(), [a.rows, rhs.columns]);
     let nanos = product_nanos(isa, shape, a.columns, target.activation);
-    if context.task_count(nanos) == 1 {
+    let tasks = rhs.task_count(context, a.rows, nanos);
+    if tasks == 1 {
         let _flush = FlushSubnormals::enable();
         // SAFETY: every operand is checked, here or by the caller.
         return unsafe { multiply_rows(isa, kernels, a, scale, 0..a.rows, rhs, target) };
     }
     let shared = Shared::new((rhs, target));
-    for_each_block(context, kernels, shape, nanos, &|rows, columns| {
+    for_each_block(context, kernels, shape, tasks, &|rows, columns| {
         let (rhs, target) = shared.get();
         // SAFETY: as above, and the blocks are disjoint.
         unsafe {

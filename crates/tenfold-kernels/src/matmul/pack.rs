@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::MatrixView;
 use super::block::Rhs;
 use super::dot::FEW;
+use super::paired::Balance;
 use super::tile::Kernels;
 use crate::bounds::volume;
 use crate::buffer::HUGE_PAGE_BYTES;
@@ -32,6 +33,7 @@ pub struct PackedMatrix {
     data: AlignedBuffer,
     /// The columns one after another, if there are so few that a vector of them is mostly padding.
     narrow: Vec<f32>,
+    balance: Balance,
 }
 
 impl PackedMatrix {
@@ -89,7 +91,7 @@ impl PackedMatrix {
                 (0..columns).flat_map(|column| data[column..].iter().step_by(kernels.lanes)),
             );
         }
-        Self { isa: context.isa(), rows, columns, data, narrow }
+        Self { isa: context.isa(), rows, columns, data, narrow, balance: Balance::default() }
     }
 
     /// The depth of the product.
@@ -114,10 +116,11 @@ impl PackedMatrix {
             .then(|| MatrixView::row_major(&self.narrow, self.columns, self.rows).transposed())
     }
 
+    /// The right-hand side of a product of `rows` rows.
     #[inline]
-    pub(crate) fn panels(&self, context: &Context, kernels: &Kernels) -> Rhs {
+    pub(crate) fn panels(&self, context: &Context, kernels: &Kernels, rows: usize) -> Rhs {
         assert_eq!(self.isa, context.isa(), "the matrix was packed for another instruction set");
-        Rhs::packed(kernels, self.data.as_ptr(), self.rows, self.columns)
+        self.balance.panels(context, kernels, &self.data, [rows, self.rows, self.columns])
     }
 }
 

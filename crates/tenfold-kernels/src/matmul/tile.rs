@@ -3,7 +3,9 @@
 //! A tile is up to [`TILE_ROWS`] rows by one panel of the right-hand side: 6 × 16 with AVX2 and
 //! NEON, and 6 × 64 with AVX-512.
 
+use super::block::Product;
 use super::microkernel::{UNROLL, prefetches_per_turn, strips, twin_strips};
+use super::paired;
 use crate::Isa;
 use crate::epilogue::Target;
 use crate::isa::with_simd;
@@ -97,6 +99,9 @@ impl Strip {
 /// Computes a strip, all of whose operands must be valid, and advances its prefetch.
 pub(crate) type StripFn = unsafe fn(&mut Strip);
 
+/// Computes two strips across at once, from their last tiles if asked.
+pub(crate) type TwinFn = unsafe fn(&Strip, bool);
+
 /// The microkernels for one instruction set.
 #[derive(Clone, Copy)]
 pub(crate) struct Kernels {
@@ -106,20 +111,24 @@ pub(crate) struct Kernels {
     /// Indexed by vectors and rows, less one each.
     strips: &'static [[StripFn; TILE_ROWS]],
     /// Indexed by rows, less one.
-    pub twin_strips: &'static [StripFn; TWIN_ROWS],
+    pub twin_strips: &'static [TwinFn; TWIN_ROWS],
+    pub paired: unsafe fn(&Product, &Kernels),
     pub activate: ActivationFn,
 }
 
 impl Kernels {
     #[inline]
     pub fn new(isa: Isa) -> Self {
-        let (strips, twin_strips, lanes) =
-            with_simd!(isa, S => (strips::<S>(), twin_strips::<S>(), S::LANES));
+        let (strips, twin_strips, paired, lanes) = with_simd!(isa, S => {
+            let paired: unsafe fn(&Product, &Kernels) = paired::multiply::<S>;
+            (strips::<S>(), twin_strips::<S>(), paired, S::LANES)
+        });
         Self {
             lanes,
             panel: lanes * strips.len(),
             strips,
             twin_strips,
+            paired,
             activate: vector::activation(isa),
         }
     }

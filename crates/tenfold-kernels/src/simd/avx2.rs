@@ -8,6 +8,7 @@ use super::{Simd, Vector};
 pub(crate) struct Avx2(());
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub(crate) struct F32x8(__m256);
 
 impl Avx2 {

@@ -83,6 +83,7 @@ fn direct_convolution_matches_a_plain_loop() {
         square(same(9, 1, 1), 33, 70, 1),
         square(same(9, 1, 2), 600, 18, 1),
         square(same(5, 3, 1), 96, 96, 6),
+        square(same(11, 3, 2), 48, 130, 1),
     ] {
         check(rng, &contexts, ConvAlgorithm::Direct { groups: geometry.groups }, geometry);
     }

@@ -7,7 +7,10 @@ const ROWS: [usize; 14] = [0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 13, 49];
 const COLUMNS: [usize; 18] = [0, 1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 24, 33, 48, 63, 64, 65, 130];
 const DEPTHS: [usize; 10] = [0, 1, 2, 3, 4, 5, 8, 17, 32, 67];
 /// Shapes that are cut into blocks and tasks.
-const LARGE: [[usize; 3]; 10] = [
+const LARGE: [[usize; 3]; 13] = [
+    [35, 150, 304],
+    [270, 128, 96],
+    [33, 1100, 112],
     [400, 20, 530],
     [9, 50, 1100],
     [1, 300, 700],

@@ -4,6 +4,7 @@ mod attention;
 mod conv;
 mod copy;
 mod matmul;
+mod paired;
 mod reduce;
 mod threads;
 mod vector;
@@ -31,10 +32,13 @@ fn isas() -> Vec<Isa> {
     [Isa::available(), vec![Isa::Emulated16]].concat()
 }
 
-/// Every instruction set, on one thread and on three.
+/// Every instruction set, on one thread and on three, with paired products wherever they pay.
 fn contexts() -> Vec<Context> {
     let pools = [1, 3].map(|threads| Arc::new(ThreadPool::new(threads)));
-    isas().into_iter().flat_map(|isa| pools.clone().map(|pool| Context::new(isa, pool))).collect()
+    isas()
+        .into_iter()
+        .flat_map(|isa| pools.clone().map(|pool| Context::new(isa, pool).pairing(true)))
+        .collect()
 }
 
 fn random(rng: &mut Rng, len: usize) -> Vec<f32> {

@@ -159,14 +159,18 @@ impl<'a> Job<'a> {
         let mut target = between(depthwise);
         let project = project.map(|stage| {
             let shape = [volume([batch, height, width]), output_channels];
-            let rhs = stage.filter.pointwise(context, &kernels, [channels, output_channels]);
+            let rhs =
+                stage.filter.pointwise(context, &kernels, [shape[0], channels, output_channels]);
             (rhs, Target::checked(output, output_channels, shape, &stage.epilogue))
         });
         if project.is_none() {
             target.data = output.as_mut_ptr();
         }
         let expand = expand.map(|stage| {
-            (stage.filter.pointwise(context, &kernels, [input_channels, channels]), between(stage))
+            (
+                stage.filter.pointwise(context, &kernels, [0, input_channels, channels]),
+                between(stage),
+            )
         });
         let (isa, filter) = (context.isa(), depthwise.filter.values());
         Self { isa, kernels, geometry, input, input_channels, expand, filter, target, project }

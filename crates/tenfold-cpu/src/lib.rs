@@ -3,6 +3,7 @@
 //!
 //! | stage | module |
 //! |---|---|
+//! | dropping rows that no result needs | `narrow` |
 //! | input products out of recurrent loops | `hoist` |
 //! | StableHLO to nodes and strided views | `translate` |
 //! | matching softmax, attention, activations and padding as nodes are added | `graph` |
@@ -14,6 +15,7 @@ mod fused;
 mod graph;
 mod hoist;
 pub mod interrupt;
+mod narrow;
 mod optimize;
 mod plan;
 mod steps;
@@ -63,6 +65,7 @@ impl Engine {
     }
 
     fn plan(&self, mut module: Module, function: Function) -> Result<Plan> {
+        narrow::unused_rows(&mut module)?;
         hoist::input_products(&mut module)?;
         let (mut graph, results) = translate::function(self.context.isa(), &module, function)?;
         optimize::run(self, &mut graph, &results)?;

@@ -5,6 +5,7 @@ mod control_flow;
 mod fusion;
 mod harness;
 mod movement;
+mod narrowing;
 mod plans;
 mod products;
 mod random;

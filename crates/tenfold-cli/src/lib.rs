@@ -1,5 +1,6 @@
 //! The `tenfold` command, as a library so that the Python package holds it too.
 
+mod allocations;
 mod atomic_file;
 mod commands;
 pub mod embedded;
@@ -17,6 +18,7 @@ mod program_file;
 mod stablehlo_output;
 mod stack;
 mod tfrecord;
+mod trace;
 
 use std::ffi::OsString;
 

@@ -42,6 +42,10 @@ pub struct BackendFlags {
     /// What runs the model
     #[arg(long, value_enum, default_value = "cpu")]
     backend: BackendName,
+
+    /// Neither read nor write the cache of compiled models [see TENFOLD_CACHE_DIR]
+    #[arg(long)]
+    no_cache: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,12 +58,11 @@ enum BackendName {
 
 impl BackendFlags {
     pub fn options(&self) -> Options {
-        Options::new().threads(self.threads.map_or(0, NonZeroUsize::get)).backend(
-            match self.backend {
-                BackendName::Cpu => Backend::Cpu,
-                BackendName::Reference => Backend::Reference,
-            },
-        )
+        let options = if self.no_cache { Options::new() } else { Options::new().user_cache() };
+        options.threads(self.threads.map_or(0, NonZeroUsize::get)).backend(match self.backend {
+            BackendName::Cpu => Backend::Cpu,
+            BackendName::Reference => Backend::Reference,
+        })
     }
 }
 

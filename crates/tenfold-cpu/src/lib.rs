@@ -8,16 +8,16 @@
 //! | StableHLO to nodes and strided views | `translate` |
 //! | matching softmax, attention, activations and padding as nodes are added | `graph` |
 //! | epilogues and fused loops | `optimize`, `fused` |
-//! | packing weights once for all plans | `weights` |
+//! | packing weights once for all plans | `weights`, `shelf` |
 //! | kernel calls, their buffers, and running them | `steps`, `plan` |
 
 mod fused;
 mod graph;
 mod hoist;
-pub mod interrupt;
 mod narrow;
 mod optimize;
 mod plan;
+mod shelf;
 mod steps;
 mod translate;
 mod view;
@@ -25,7 +25,9 @@ mod weights;
 
 use std::sync::Arc;
 
-pub use plan::{Plan, StepTime};
+pub use plan::Plan;
+pub use shelf::Shelf;
+use tenfold_hlo::interrupt;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Module, Result};
 use tenfold_kernels::{Context, Isa, ThreadPool};
@@ -38,6 +40,15 @@ pub struct Engine {
     spare: Arc<plan::SpareMemory>,
 }
 
+/// What an engine holds between calls.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Memory {
+    pub packed_bytes: usize,
+    /// The part of the packed weights that is mapped from the shelf.
+    pub restored_bytes: usize,
+    pub arena_bytes: usize,
+}
+
 impl Engine {
     /// With no count given, there is a thread for each CPU that the process may use.
     pub fn new(threads: Option<usize>) -> Engine {
@@ -46,8 +57,16 @@ impl Engine {
 
     /// As [`Engine::new`], on an instruction set that this CPU has.
     pub fn with_isa(threads: Option<usize>, isa: Isa) -> Engine {
-        let context = Context::new(isa, Arc::new(ThreadPool::new(threads.unwrap_or(0))));
-        Engine { context, weights: Arc::default(), spare: Arc::default() }
+        Engine::on(Context::new(isa, Arc::new(ThreadPool::new(threads.unwrap_or(0)))), None)
+    }
+
+    /// On this context. It looks for packed weights on `shelf`, and leaves new ones there.
+    pub fn on(context: Context, shelf: Option<Box<dyn Shelf>>) -> Engine {
+        Engine { context, weights: Arc::new(weights::Cache::new(shelf)), spare: Arc::default() }
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory { arena_bytes: self.spare.arena_bytes(), ..self.weights.memory() }
     }
 
     pub fn threads(&self) -> usize {
@@ -61,15 +80,18 @@ impl Engine {
 
     /// Plans a function of a verified module. Nothing is folded: every op runs when the plan does.
     pub fn compile(&self, module: Module, function: Function) -> Result<Plan> {
-        interrupt::never(|| self.plan(module, function))
+        let plan = interrupt::never(|| self.plan(module, function));
+        self.weights.shelve();
+        plan
     }
 
     fn plan(&self, mut module: Module, function: Function) -> Result<Plan> {
         narrow::unused_rows(&mut module)?;
         hoist::input_products(&mut module)?;
         let (mut graph, results) = translate::function(self.context.isa(), &module, function)?;
+        let unfused = plan::Unfused::of(&graph);
         optimize::run(self, &mut graph, &results)?;
         let arguments = function.argument_types(&module);
-        Plan::new(self, graph, results, arguments, &Arc::new(module))
+        Plan::new(self, graph, unfused, results, arguments, &Arc::new(module))
     }
 }

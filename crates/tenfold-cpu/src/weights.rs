@@ -1,22 +1,29 @@
 //! Packs weights once for all of a model's plans, and evaluates expressions over constants.
 
 use std::any::Any;
+use std::hash::Hash;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use rustc_hash::FxHashMap;
 use tenfold_ir::Result;
-use tenfold_kernels::{ConvAlgorithm, FilterView, PackedFilter, PackedMatrix};
+use tenfold_kernels::{
+    ConvAlgorithm, FilterView, PackedFilter, PackedMatrix, Restorer, Saver, Storable,
+};
 use tenfold_tensor::Tensor;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::graph::{Graph, NodeOp};
 use crate::steps::matrix;
 use crate::view::{Axes, View};
-use crate::{Engine, Plan};
+use crate::{Engine, Memory, Plan, Shelf};
 
 /// Constants up to this many bytes may have been folded afresh for each plan, so they are known by
 /// their contents. Larger ones are known by their address, which leaves their pages untouched.
 const LARGEST_FOLDED: usize = 128 << 10;
+
+/// A weight with fewer elements is packed sooner than it is found on the shelf.
+const FEWEST_SHELVED: usize = 4096;
 
 /// One step in the making of a weight, in prefix order.
 #[derive(PartialEq, Eq, Hash)]
@@ -34,21 +41,92 @@ struct Key {
     algorithm: Option<ConvAlgorithm>,
 }
 
+impl Key {
+    /// A name for the weight as a `T` that holds in other processes, where addresses differ.
+    fn lasting_name<T>(&self, sources: &[Tensor], shelf: &dyn Shelf) -> u128 {
+        let Key { recipe, scale, algorithm } = self;
+        let mut hasher = Xxh3Default::new();
+        (std::any::type_name::<T>(), scale, algorithm).hash(&mut hasher);
+        for ingredient in recipe {
+            match ingredient {
+                Ingredient::Contents(_) | Ingredient::Address(..) => None,
+                other => Some(other),
+            }
+            .hash(&mut hasher);
+        }
+        for source in sources {
+            let bytes = source.buffer().map_or(&[][..], |buffer| buffer);
+            (source.dtype(), bytes.len()).hash(&mut hasher);
+            shelf.origin(bytes).ok_or(bytes).hash(&mut hasher);
+        }
+        hasher.digest128()
+    }
+}
+
 /// A packed weight. It keeps its sources alive, so that no other tensor takes their addresses.
 pub struct Packed<T> {
     pub weight: T,
+    is_restored: bool,
     _sources: Vec<Tensor>,
 }
 
-/// The packed weights that some plan still uses.
-#[derive(Default)]
-pub struct Cache(Mutex<FxHashMap<Key, Weak<dyn Any + Send + Sync>>>);
+/// A packed weight of any type.
+trait AnyPacked: Any + Send + Sync {
+    fn saved(&self) -> Saver<'_>;
+
+    fn is_restored(&self) -> bool;
+}
+
+impl<T: Storable + Send + Sync + 'static> AnyPacked for Packed<T> {
+    fn saved(&self) -> Saver<'_> {
+        Saver::of(&self.weight)
+    }
+
+    fn is_restored(&self) -> bool {
+        self.is_restored
+    }
+}
+
+pub struct Cache {
+    /// The packed weights that some plan still uses.
+    live: Mutex<FxHashMap<Key, Weak<dyn AnyPacked>>>,
+    shelf: Option<Box<dyn Shelf>>,
+    /// Those that the shelf lacks, with their names there.
+    fresh: Mutex<Vec<(u128, Arc<dyn AnyPacked>)>>,
+}
+
+impl Cache {
+    pub fn new(shelf: Option<Box<dyn Shelf>>) -> Cache {
+        Cache { live: Mutex::default(), shelf, fresh: Mutex::default() }
+    }
+
+    /// Puts what was packed lately on the shelf, all together.
+    pub fn shelve(&self) {
+        let fresh = std::mem::take(&mut *lock(&self.fresh));
+        if let Some(shelf) = self.shelf.as_ref().filter(|_| !fresh.is_empty()) {
+            shelf.put(&Vec::from_iter(fresh.iter().map(|(name, packed)| (*name, packed.saved()))));
+        }
+    }
+
+    pub fn memory(&self) -> Memory {
+        let mut memory = Memory::default();
+        for packed in lock(&self.live).values().filter_map(Weak::upgrade) {
+            let bytes = packed.saved().bytes();
+            memory.packed_bytes += bytes;
+            memory.restored_bytes += if packed.is_restored() { bytes } else { 0 };
+        }
+        memory
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 impl Engine {
     /// How many weights are packed for the plans that exist.
     pub fn packed_weights(&self) -> usize {
-        let cache = self.weights.0.lock().unwrap_or_else(PoisonError::into_inner);
-        cache.values().filter(|packed| packed.strong_count() > 0).count()
+        lock(&self.weights.live).values().filter(|packed| packed.strong_count() > 0).count()
     }
 
     /// The packed form of a constant matrix, with each column times its `scale`.
@@ -76,7 +154,7 @@ impl Engine {
         })
     }
 
-    fn packed<T: Send + Sync + 'static>(
+    fn packed<T: Storable + Send + Sync + 'static>(
         &self,
         graph: &Graph,
         view: &View,
@@ -92,12 +170,41 @@ impl Engine {
             algorithm,
         };
         // Held while packing, so that two threads that need one weight pack it once.
-        let mut cache = self.weights.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(packed) =
-            cache.get(&key).and_then(Weak::upgrade).and_then(|packed| packed.downcast().ok())
-        {
+        let mut live = lock(&self.weights.live);
+        let known = live.get(&key).and_then(Weak::upgrade);
+        if let Some(Ok(packed)) = known.map(|it| (it as Arc<dyn Any + Send + Sync>).downcast()) {
             return Ok(packed);
         }
+        let shelf = self.weights.shelf.as_deref().filter(|_| view.len() >= FEWEST_SHELVED);
+        let name = shelf.map(|shelf| key.lasting_name::<T>(&sources, shelf));
+        let restored =
+            shelf.zip(name).and_then(|(shelf, name)| Restorer::restore(shelf.get(name)?));
+        let is_restored = restored.is_some();
+        let weight = match restored {
+            Some(weight) => weight,
+            None => self.pack(graph, view, pack)?,
+        };
+        sources
+            .iter()
+            .filter_map(Tensor::buffer)
+            .for_each(|buffer| buffer.release(0..buffer.len()));
+        let packed = Arc::new(Packed { weight, is_restored, _sources: sources });
+        if live.len() == live.capacity() {
+            live.retain(|_, packed| packed.strong_count() > 0);
+        }
+        live.insert(key, Arc::downgrade(&packed) as Weak<dyn AnyPacked>);
+        if let Some(name) = name.filter(|_| !is_restored) {
+            lock(&self.weights.fresh).push((name, packed.clone()));
+        }
+        Ok(packed)
+    }
+
+    fn pack<T>(
+        &self,
+        graph: &Graph,
+        view: &View,
+        pack: impl FnOnce(&[f32], &(dyn Fn(Range<usize>) + Sync)) -> T,
+    ) -> Result<T> {
         tenfold_tensor::limits::check_allocation(view.len(), size_of::<f32>())?;
         let tensor = self.evaluate(graph, view)?;
         let release = |elements: Range<usize>| {
@@ -106,17 +213,7 @@ impl Engine {
                 .buffer()
                 .inspect(|buffer| buffer.release(byte(elements.start)..byte(elements.end)));
         };
-        let weight = pack(&tensor.words()[view.offset..], &release);
-        if cache.len() == cache.capacity() {
-            cache.retain(|_, packed| packed.strong_count() > 0);
-        }
-        let packed = Arc::new(Packed { weight, _sources: sources.clone() });
-        cache.insert(key, Arc::downgrade(&packed) as Weak<dyn Any + Send + Sync>);
-        sources
-            .iter()
-            .filter_map(Tensor::buffer)
-            .for_each(|buffer| buffer.release(0..buffer.len()));
-        Ok(packed)
+        Ok(pack(&tensor.words()[view.offset..], &release))
     }
 
     /// The elements of a view of an `f32` expression over constants.
@@ -136,7 +233,7 @@ impl Engine {
         }
         let mut alone = Graph::new(graph.isa);
         let result = View::dense(transplant(graph, view, &mut alone).node, &[graph.node(view).len]);
-        Ok(Plan::new(self, alone, vec![result], Vec::new(), &Arc::default())?
+        Ok(Plan::new(self, alone, Default::default(), vec![result], Vec::new(), &Arc::default())?
             .run(&[])?
             .swap_remove(0))
     }

@@ -30,6 +30,7 @@ pub mod expr;
 mod fold;
 mod foreign;
 pub mod interpreter;
+pub mod interrupt;
 pub mod jax_export;
 pub mod ops;
 pub mod passes;
@@ -37,6 +38,7 @@ mod quantization;
 pub mod random;
 mod rules;
 mod syntax;
+mod timing;
 mod typing;
 
 pub use custom_calls::factorizations;
@@ -45,6 +47,7 @@ pub use foreign::make_runnable;
 pub use passes::{describe_op, inline_function, specialize, unsupported_ops};
 pub use rules::{decompose, is_elementwise};
 use tenfold_ir::Dialect;
+pub use timing::StepTime;
 
 /// The `stablehlo` dialect.
 pub static DIALECT: Dialect = Dialect {

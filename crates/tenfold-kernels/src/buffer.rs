@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use memmap2::{MmapMut, MmapRaw};
 
-const ALIGNMENT: usize = 64;
+pub(crate) const ALIGNMENT: usize = 64;
 pub(crate) const HUGE_PAGE_BYTES: usize = 2 << 20;
 const SLAB_BYTES: usize = 128 << 20;
 /// Smaller buffers come from the heap, so a tiny model touches no huge page.
@@ -24,8 +24,18 @@ static OPEN_SLAB: Mutex<(Weak<MmapRaw>, usize)> = Mutex::new((Weak::new(), 0));
 pub struct AlignedBuffer {
     start: NonNull<f32>,
     len: usize,
-    /// `None` for memory from the heap.
-    slab: Option<Arc<MmapRaw>>,
+    home: Home,
+}
+
+pub(crate) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+enum Home {
+    Heap,
+    Slab(Arc<MmapRaw>),
+    /// Bytes that may only be read, such as those of a mapped file.
+    Shared {
+        _owner: SharedBytes,
+    },
 }
 
 // SAFETY: the buffer owns its elements, as a `Box<[f32]>` does.
@@ -41,12 +51,25 @@ impl AlignedBuffer {
             && let Some((slab, offset)) = cut_from_slab(layout.size())
             && let Some(start) = NonNull::new(slab.as_mut_ptr().wrapping_add(offset))
         {
-            return Self { start: start.cast(), len, slab: Some(slab) };
+            return Self { start: start.cast(), len, home: Home::Slab(slab) };
         }
         // SAFETY: the layout's size is not zero.
         let start = NonNull::new(unsafe { alloc_zeroed(layout) })
             .unwrap_or_else(|| handle_alloc_error(layout));
-        Self { start: start.cast(), len, slab: None }
+        Self { start: start.cast(), len, home: Home::Heap }
+    }
+
+    /// The `len` elements from byte `offset` of `bytes`, if they are there and aligned.
+    pub(crate) fn within(bytes: SharedBytes, offset: usize, len: usize) -> Option<Self> {
+        let part = (*bytes).as_ref().get(offset..)?.get(..len.checked_mul(size_of::<f32>())?)?;
+        let start = NonNull::from(part).cast::<f32>();
+        let is_aligned = start.addr().get().is_multiple_of(ALIGNMENT);
+        is_aligned.then_some(Self { start, len, home: Home::Shared { _owner: bytes } })
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        // SAFETY: these are the bytes of the buffer's initialised elements.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr().cast(), size_of_val(&**self)) }
     }
 }
 
@@ -99,10 +122,11 @@ fn release_pages(_: &MmapRaw, _: usize, _: usize) {}
 
 impl Drop for AlignedBuffer {
     fn drop(&mut self) {
-        match &self.slab {
-            Some(slab) => release_pages(slab, self.start.addr().get(), size_of_val(&**self)),
+        match &self.home {
+            Home::Shared { .. } => {}
+            Home::Slab(slab) => release_pages(slab, self.start.addr().get(), size_of_val(&**self)),
             // SAFETY: `zeroed` allocated this with the same layout.
-            None => unsafe { dealloc(self.start.as_ptr().cast(), layout(self.len)) },
+            Home::Heap => unsafe { dealloc(self.start.as_ptr().cast(), layout(self.len)) },
         }
     }
 }
@@ -120,6 +144,7 @@ impl Deref for AlignedBuffer {
 impl DerefMut for AlignedBuffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
+        assert!(!matches!(self.home, Home::Shared { .. }), "a restored buffer cannot be changed");
         // SAFETY: the buffer owns `len` initialised elements.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }

@@ -38,14 +38,17 @@ mod conv;
 mod copy;
 mod epilogue;
 mod isa;
+pub mod limits;
 mod matmul;
 mod pooling;
 mod reduce;
 mod scratch;
 mod simd;
+mod storable;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod tuning;
 pub mod vector;
 mod window;
 
@@ -64,6 +67,8 @@ pub use matmul::{
 };
 pub use pooling::{PoolGeometry, PoolOp, pool2d};
 pub use reduce::reduce;
-pub use threads::{Context, FlushSubnormals, ThreadPool};
+pub use storable::{Restorer, Saver, Storable};
+pub use threads::{Context, FlushSubnormals, Span, ThreadPool};
+pub use tuning::{Choice, Probe, Tuning};
 pub use vector::{Activation, ReduceOp};
 pub use window::WindowAxis;

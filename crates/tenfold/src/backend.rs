@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use tenfold_ir::func::Function;
 use tenfold_ir::{Module, Result, Tensor, bail};
+use tenfold_kernels::{Context, ThreadPool};
 use tenfold_tf::runtime::{self, StepTime};
 
+use crate::cache::profile::Profile;
+use crate::cache::{Folder, ModelCache};
 use crate::{Backend, Options};
 
 /// What all plans of one model share.
@@ -22,8 +25,20 @@ enum Plan {
 
 impl Engine {
     pub fn new(options: &Options) -> Engine {
+        Engine::for_model(options, None)
+    }
+
+    /// With the CPU's tuning and the model's packed weights, as far as the cache has them.
+    pub fn for_model(options: &Options, cache: Option<&ModelCache>) -> Engine {
         match options.backend {
-            Backend::Cpu => Engine::Cpu(tenfold_cpu::Engine::new(options.threads)),
+            Backend::Cpu => {
+                let profile = Folder::of(options).and_then(|folder| Profile::load(&folder));
+                let Profile { isa, tuning } = profile.unwrap_or_default();
+                let pool = ThreadPool::new(options.threads.unwrap_or(0));
+                let context = Context::new(isa, pool.into()).with_tuning(tuning);
+                let shelf = cache.map(|cache| cache.shelf(&context));
+                Engine::Cpu(tenfold_cpu::Engine::on(context, shelf))
+            }
             Backend::Reference => Engine::Reference,
         }
     }
@@ -64,14 +79,8 @@ impl runtime::Plan for Plan {
         }
     }
 
-    fn profile(&self, inputs: &[Tensor]) -> Result<Vec<StepTime>> {
+    fn profile(&self, inputs: &mut [Tensor], steps: &mut Vec<StepTime>) -> Result<Vec<Tensor>> {
         let Plan::Cpu(plan) = self else { bail!("only the CPU back end has steps to time") };
-        let step = |tenfold_cpu::StepTime { kernel, location, flops, time }| StepTime {
-            kernel,
-            location,
-            flops,
-            time,
-        };
-        Ok(plan.profile(inputs)?.into_iter().map(step).collect())
+        plan.profile(inputs, steps)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use tenfold_cpu::interrupt;
+use tenfold_hlo::interrupt;
 use tenfold_ir::{Location, error};
 
 use crate::{ErrorKind, Result};

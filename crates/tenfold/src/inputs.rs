@@ -1,5 +1,6 @@
 //! Matches what a caller gives with the inputs of a signature.
 
+use smallvec::SmallVec;
 use tenfold_ir::{DType, Error, Result, Shape, Tensor, ensure, error};
 use tenfold_tf::formats::suggest;
 
@@ -29,36 +30,31 @@ pub(crate) fn arrange(
     specs: &[TensorSpec],
     given: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<crate::Tensor>)>,
 ) -> Result<Vec<Tensor>> {
-    let mut slots: Vec<Option<Tensor>> = vec![None; specs.len()];
+    let mut slots = SmallVec::<[Option<Tensor>; 4]>::new();
+    specs.iter().for_each(|_| slots.push(None));
     for (name, tensor) in given {
         let (index, tensor) = (position(specs, name.as_ref())?, &tensor.as_ref().0);
         check(&specs[index], tensor.dtype(), tensor.shape())?;
         let earlier = slots[index].replace(tensor.clone());
         ensure!(earlier.is_none(), "the input '{}' is given twice", specs[index].name);
     }
-    let is_missing =
-        |(slot, spec): &(&Option<Tensor>, &TensorSpec)| slot.is_none() && !spec.is_optional();
-    let missing: Vec<String> = slots
-        .iter()
-        .zip(specs)
-        .filter(is_missing)
-        .map(|(_, spec)| format!("'{}'", spec.name))
-        .collect();
-    match &missing[..] {
-        [] => {}
-        [one] => return Err(with_expected(error!("the input {one} is missing"), specs)),
-        _ => {
-            return Err(with_expected(
-                error!("the inputs {} are missing", missing.join(", ")),
-                specs,
-            ));
-        }
+    for (slot, spec) in slots.iter_mut().zip(specs).filter(|(slot, _)| slot.is_none()) {
+        *slot = spec.default.clone();
     }
-    Ok(slots
-        .into_iter()
-        .zip(specs)
-        .filter_map(|(slot, spec)| slot.or_else(|| spec.default.clone()))
-        .collect())
+    if slots.iter().any(Option::is_none) {
+        return Err(with_expected(missing(specs, &slots), specs));
+    }
+    let mut tensors = Vec::with_capacity(specs.len());
+    slots.iter_mut().filter_map(Option::take).for_each(|tensor| tensors.push(tensor));
+    Ok(tensors)
+}
+
+fn missing(specs: &[TensorSpec], slots: &[Option<Tensor>]) -> Error {
+    let absent = specs.iter().zip(slots).filter(|(_, slot)| slot.is_none());
+    match &Vec::from_iter(absent.map(|(spec, _)| format!("'{}'", spec.name)))[..] {
+        [one] => error!("the input {one} is missing"),
+        names => error!("the inputs {} are missing", names.join(", ")),
+    }
 }
 
 /// Checks that a tensor of this type and shape can be the input `spec`.

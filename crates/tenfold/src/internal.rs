@@ -8,12 +8,12 @@ use tenfold_ir::{Module, Name, Registry};
 use tenfold_tensor::Buffer;
 use tenfold_tf::composition::Library;
 use tenfold_tf::runtime::Backend;
-pub use tenfold_tf::runtime::StepTime;
 
 use crate::backend::Engine;
 pub use crate::composite::Layout;
 pub use crate::export::{Export, SizeChoice, stablehlo};
 pub use crate::formats::has_tensorflow_ops;
+pub use crate::measure::*;
 pub use crate::to_lite::tflite;
 
 /// Every dialect and pass.
@@ -77,25 +77,9 @@ pub fn load_lite(module: Module, options: &crate::Options) -> tenfold_ir::Result
     Ok(crate::Model::new(crate::Format::TfLite, entries, location, None, options))
 }
 
-/// Runs `signature` once, and times each step of its plan.
-pub fn profile(
-    signature: &crate::Signature,
-    inputs: &[(String, crate::Tensor)],
-) -> crate::Result<Vec<StepTime>> {
-    let mut steps: Vec<StepTime> = Vec::new();
-    let mut positions = rustc_hash::FxHashMap::default();
-    // A loop on the host runs its steps many times.
-    for step in signature.profile(inputs.iter().map(|(name, tensor)| (name, tensor)))? {
-        let key = (step.kernel.clone(), step.location.to_string());
-        let position = *positions.entry(key).or_insert(steps.len());
-        match steps.get_mut(position) {
-            Some(same) => {
-                (same.flops, same.time) = (same.flops + step.flops, same.time + step.time)
-            }
-            None => steps.push(step),
-        }
-    }
-    Ok(steps)
+/// Timing the kernel choices on this CPU.
+pub mod tune {
+    pub use crate::tune::{Profile, Trial, save, tune};
 }
 
 /// The tensor behind a public one.

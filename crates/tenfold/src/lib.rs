@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod cache;
 mod cancellation;
 mod composite;
 mod error;
@@ -30,10 +31,10 @@ mod formats;
 mod inputs;
 #[doc(hidden)]
 pub mod internal;
+mod measure;
 mod model;
 mod options;
 mod outputs;
-mod plan_cache;
 mod report;
 mod signature;
 mod spec;
@@ -42,6 +43,7 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 mod to_lite;
+mod tune;
 mod variables;
 
 pub use cancellation::Cancellation;

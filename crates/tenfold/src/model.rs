@@ -10,6 +10,7 @@ use tenfold_tf::formats::{Folder, suggest};
 use tenfold_tf::host::Files;
 
 use crate::backend::Engine;
+use crate::cache::{ModelCache, Stamps};
 use crate::error::Blame;
 use crate::formats::{self, Program, Source};
 use crate::variables::Store;
@@ -45,15 +46,34 @@ impl Model {
         Options::new().load_bytes(bytes)
     }
 
+    pub(crate) fn open(path: &Path, options: &Options) -> Result<Model> {
+        let stamps = options.cache.as_ref().and_then(|_| Stamps::of(path));
+        Model::read_stamped(Source::open(path), stamps, options)
+    }
+
     pub(crate) fn read(source: tenfold_ir::Result<Source>, options: &Options) -> Result<Model> {
+        Model::read_stamped(source, None, options)
+    }
+
+    fn read_stamped(
+        source: tenfold_ir::Result<Source>,
+        stamps: Option<Stamps>,
+        options: &Options,
+    ) -> Result<Model> {
         let source = source.blame(ErrorKind::Model)?;
         let location = source.location();
         let folder = match &source {
             Source::Folder(folder) => Some(folder.clone()),
             Source::File { .. } => None,
         };
-        let (format, entries) = formats::read(source, options).blame(ErrorKind::Model)?;
-        Ok(Model::new(format, entries, location, folder, options))
+        let cache = ModelCache::open(&source, stamps, options);
+        let read = match &cache {
+            Some(cache) => cache.read(options),
+            None => formats::read(source, options),
+        };
+        let (format, entries) = read.blame(ErrorKind::Model)?;
+        let engine = Engine::for_model(options, cache.as_ref());
+        Ok(Model::on(engine, format, entries, location, folder, options))
     }
 
     pub(crate) fn new(
@@ -63,7 +83,18 @@ impl Model {
         folder: Option<Folder>,
         options: &Options,
     ) -> Model {
-        let engine = Arc::new(Engine::new(options));
+        Model::on(Engine::new(options), format, entries, location, folder, options)
+    }
+
+    fn on(
+        engine: Engine,
+        format: Format,
+        entries: Vec<formats::Entry>,
+        location: Location,
+        folder: Option<Folder>,
+        options: &Options,
+    ) -> Model {
+        let engine = Arc::new(engine);
         let store = Arc::new(Store::new(Files { folder, allows_all: options.allows_files }));
         let signatures = entries
             .into_iter()
@@ -161,6 +192,10 @@ impl Model {
     /// Gives all variables their saved values again.
     pub fn reset_variables(&self) {
         self.store.reset();
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.engine
     }
 
     /// For each variable, a program that knows it.

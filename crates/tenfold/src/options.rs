@@ -36,6 +36,8 @@ pub struct Options {
     pub(crate) feeds: Vec<String>,
     pub(crate) fetches: Vec<String>,
     pub(crate) allows_files: bool,
+    pub(crate) cache: Option<PathBuf>,
+    pub(crate) cache_limit: Option<u64>,
     op_libraries: Vec<PathBuf>,
 }
 
@@ -86,13 +88,41 @@ impl Options {
         self
     }
 
+    /// Keeps prepared graphs and packed weights in `folder`, so that later loads of the same model
+    /// start sooner, and uses the profile that `tenfold tune` left there. By default nothing is kept.
+    ///
+    /// Any number of processes may share the folder. If it is damaged, full or read-only, that only
+    /// costs time.
+    pub fn cache(self, folder: impl Into<PathBuf>) -> Options {
+        Options { cache: Some(folder.into()), ..self }
+    }
+
+    /// As [`Options::cache`], in the folder that the `tenfold` command uses: `TENFOLD_CACHE_DIR`, or
+    /// else `~/.cache/tenfold/compiled`. If that variable is `off`, nothing is kept.
+    pub fn user_cache(self) -> Options {
+        Options { cache: crate::cache::user_folder(), ..self }
+    }
+
+    /// The most bytes that the cache keeps. The default is `TENFOLD_CACHE_MB`, or else 4 GiB.
+    pub fn cache_limit(self, bytes: u64) -> Options {
+        Options { cache_limit: Some(bytes), ..self }
+    }
+
+    /// All that a model's programs may depend on, unless an op library cannot be read.
+    pub(crate) fn identity(&self) -> Option<(String, Vec<Vec<u8>>)> {
+        let (threads, backend, cache, cache_limit) = Default::default();
+        let choices = Options { threads, backend, cache, cache_limit, ..self.clone() };
+        let libraries = self.op_libraries.iter().map(|path| std::fs::read(path).ok());
+        Some((format!("{choices:?}"), libraries.collect::<Option<_>>()?))
+    }
+
     pub(crate) fn library(&self) -> tenfold_ir::Result<Library> {
         crate::internal::read_library(&self.op_libraries)
     }
 
     /// Loads a model's file or folder; see [`Model::load`].
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Model> {
-        Model::read(Source::open(path.as_ref()), self)
+        Model::open(path.as_ref(), self)
     }
 
     /// Loads a model that is one file; see [`Model::from_bytes`].

@@ -1,15 +1,15 @@
 //! One function of a model, compiled for each set of input shapes that it meets.
 
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
+use tenfold_hlo::interrupt;
 use tenfold_ir::{Context, Error, Location, LocationKind, Shape, Type, error, func};
-use tenfold_tf::runtime::{Backend, Plan, StepTime};
+use tenfold_tf::runtime::{Backend, Plan, Plans, StepTime};
 
 use crate::backend::Engine;
 use crate::error::Blame;
 use crate::formats::{Entry, Program};
-use crate::plan_cache::PlanCache;
 use crate::variables::Store;
 use crate::{Cancellation, ErrorKind, Outputs, Report, Result, Tensor, TensorSpec, inputs, report};
 
@@ -25,8 +25,9 @@ pub struct Signature {
     inputs: Vec<TensorSpec>,
     outputs: Arc<[TensorSpec]>,
     program: LazyLock<Result<Program>, Loader>,
-    /// A StableHLO program's. The runtime keeps those of a TensorFlow program.
-    plans: PlanCache<tenfold_ir::Result<Box<dyn Plan>>>,
+    /// A StableHLO program's. The runtime keeps those of a TensorFlow program. Each is filled
+    /// outside the list's lock, so that compiling delays only the calls that need the same plan.
+    plans: Plans<OnceLock<tenfold_ir::Result<Box<dyn Plan>>>>,
     engine: Arc<Engine>,
     store: Arc<Store>,
 }
@@ -49,7 +50,7 @@ impl Signature {
             inputs,
             outputs: outputs.into(),
             program: LazyLock::new(Box::new(|| load().blame(ErrorKind::Model))),
-            plans: PlanCache::new(),
+            plans: Plans::default(),
             engine,
             store,
         }
@@ -162,22 +163,22 @@ impl Signature {
                 let mut call = runtime.call(&program.module, &*self.engine, &self.store.resources);
                 call.profile = profile.as_ref().map(|_| Vec::new());
                 let results = call.run(program.function, arguments);
-                profile.into_iter().zip(call.profile).for_each(|(all, steps)| all.extend(steps));
+                if let (Some(all), Some(steps)) = (profile, call.profile) {
+                    all.extend(steps);
+                }
                 results.map_err(|error| match call.failed_to_compile {
                     true => self.with_shapes(error, arguments),
                     false => error,
                 })
             }
             None => {
-                let slot = self.plans.slot(arguments);
+                let slot = self.plans.for_shapes(arguments);
                 let plan = slot.get_or_init(|| {
-                    let plan = self.compile(program, arguments);
+                    let plan = interrupt::never(|| self.compile(program, arguments));
                     plan.map_err(|error| self.with_shapes(error, arguments))
                 });
                 plan.as_ref().map_err(Clone::clone).and_then(|plan| match profile {
-                    Some(all) => {
-                        plan.profile(arguments).map(|steps| all.extend(steps)).map(|()| vec![])
-                    }
+                    Some(all) => plan.profile(arguments, all),
                     None => plan.run(arguments),
                 })
             }
@@ -236,6 +237,10 @@ impl Signature {
             .zip(chosen)
             .map(|(spec, dims)| Some(spec.ty.with_shape(dims?[..].into())));
         Ok(report::of(program, typed.collect::<Option<Vec<Type>>>().as_deref()))
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.engine
     }
 
     pub(crate) fn location(&self) -> &Location {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tenfold_cpu::interrupt;
+use tenfold_hlo::interrupt;
 use tenfold_ir::{Name, Result, Tensor, error};
 use tenfold_tf::host::{Files, Resources};
 use tenfold_tf::state::Bindings;

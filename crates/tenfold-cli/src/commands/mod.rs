@@ -10,6 +10,7 @@ mod ops;
 mod opt;
 mod run;
 mod stream;
+mod tune;
 
 use crate::failure::Result;
 
@@ -21,6 +22,8 @@ pub enum Command {
     Inspect(inspect::Inspect),
     /// Time loading, the first call and the calls after it
     Bench(bench::Bench),
+    /// Time the kernel choices on this CPU, and save them for later loads
+    Tune(tune::Tune),
     /// Write a model as MLIR, a portable StableHLO artifact, a GraphDef or a SavedModel
     Convert(convert::Convert),
     /// Read MLIR, run passes on it, and write it
@@ -44,6 +47,7 @@ impl Command {
             Command::Check(command) => command.run(),
             Command::Completions(command) => command.run(),
             Command::Bench(command) => command.run(),
+            Command::Tune(command) => command.run(),
             Command::Convert(command) => command.run(),
             Command::Ops(command) => command.run(),
             Command::Diff(command) => command.run(),

@@ -16,6 +16,7 @@ mod program;
 mod public_suite;
 mod reports;
 mod run;
+mod speed_tools;
 mod stablehlo_export;
 mod stablehlo_files;
 mod stablehlo_programs;

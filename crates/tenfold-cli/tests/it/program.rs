@@ -35,6 +35,7 @@ pub fn root() -> &'static Path {
 pub fn tenfold(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tenfold"));
     command.current_dir(root()).args(arguments).timeout(std::time::Duration::from_secs(120));
+    command.env("TENFOLD_CACHE_DIR", "off");
     command
 }
 

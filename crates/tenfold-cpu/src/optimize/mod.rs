@@ -16,6 +16,8 @@ use crate::view::View;
 pub fn run(engine: &Engine, graph: &mut Graph, results: &[View]) -> Result<()> {
     epilogue::fuse_into_products(engine, graph, &graph.count_reads(results))?;
     let reads = graph.count_reads(results);
-    separable::join_separable_convolutions(graph, &reads);
+    if engine.context.tuning().joins_separable == 1 {
+        separable::join_separable_convolutions(graph, &reads);
+    }
     short_rows::lengthen_short_rows(graph, &reads)
 }

@@ -74,10 +74,11 @@ impl<'a> Frame<'a> {
         places: &'a SecondaryMap<NodeId, Place>,
         arena: &'a mut [u8],
         inputs: &'a [Tensor],
-        outputs: impl Iterator<Item = &'a mut [u8]>,
+        targets: &'a mut [&mut [u8]],
         taken_over: &'a [usize],
     ) -> Frame<'a> {
-        let outputs = outputs.map(NonNull::from).collect();
+        let mut outputs = SmallVec::new();
+        targets.iter_mut().for_each(|target| outputs.push(NonNull::from(&mut **target)));
         Frame {
             places,
             inputs,

@@ -3,23 +3,26 @@
 mod frame;
 mod layout;
 mod schedule;
+mod sources;
 mod spare;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use cranelift_entity::SecondaryMap;
 pub use frame::{Frame, Index, Operands, Place, Source};
 use smallvec::SmallVec;
+pub use sources::Unfused;
 use spare::OutputBuffer;
 pub use spare::SpareMemory;
+use tenfold_hlo::{StepTime, interrupt};
 use tenfold_ir::{Context as _, Location, Module, Result, Type, ensure, error};
 use tenfold_kernels::Context;
 use tenfold_tensor::{DType, Dims, Tensor};
 
+use crate::Engine;
 use crate::graph::{Graph, NodeId, NodeOp};
 use crate::view::View;
-use crate::{Engine, interrupt};
 
 /// One kernel call, with everything but its data decided.
 pub trait Step: Send + Sync {
@@ -41,15 +44,6 @@ enum Action {
     Switch(Index, Vec<usize>),
 }
 
-/// The time that one step of a plan took, over all its runs in a call.
-#[derive(Debug, Clone)]
-pub struct StepTime {
-    pub kernel: String,
-    pub location: Location,
-    pub flops: usize,
-    pub time: Duration,
-}
-
 /// How a result leaves a plan.
 enum Output {
     /// Steps write it into a buffer of its own.
@@ -61,7 +55,8 @@ enum Output {
 pub struct Plan {
     engine: Engine,
     arguments: Vec<Type>,
-    actions: Vec<(Action, Location)>,
+    /// Each with the ops that it stands for, of which there is at least one.
+    actions: Vec<(Action, Arc<[Location]>)>,
     places: SecondaryMap<NodeId, Place>,
     arena_bytes: usize,
     outputs: Vec<Output>,
@@ -73,6 +68,7 @@ impl Plan {
     pub(crate) fn new(
         engine: &Engine,
         mut graph: Graph,
+        mut unfused: Unfused,
         results: Vec<View>,
         arguments: Vec<Type>,
         module: &Arc<Module>,
@@ -94,11 +90,14 @@ impl Plan {
                 .dtype
                 .map_or(Output::Opaque(view.node), |dtype| Output::Dense(dtype, view.dims()))
         };
-        let actions = schedule.into_iter().map(|entry| (entry.action, entry.location)).collect();
+        let actions = schedule.into_iter().map(|entry| {
+            let sources = unfused.claim(&entry);
+            (entry.action, sources)
+        });
         Ok(Plan {
             engine: engine.clone(),
             arguments,
-            actions,
+            actions: actions.collect(),
             places,
             arena_bytes,
             aliases,
@@ -131,29 +130,26 @@ impl Plan {
         results
     }
 
-    /// Calls the function, and gives the time of each step that ran.
-    pub fn profile(&self, inputs: &[Tensor]) -> Result<Vec<StepTime>> {
-        let mut totals = vec![(0, Duration::ZERO); self.actions.len()];
+    /// Calls the function, and adds each run of a step to `steps`.
+    pub fn profile(&self, inputs: &[Tensor], steps: &mut Vec<StepTime>) -> Result<Vec<Tensor>> {
+        let mut runs = Vec::with_capacity(self.actions.len());
         self.check(inputs)?;
-        self.execute(inputs, &mut [], |position, step, frame| {
+        let results = self.execute(inputs, &mut [], |position, step, frame| {
             let start = Instant::now();
             step.run(&self.engine.context, frame)?;
-            totals[position] = (totals[position].0 + 1, totals[position].1 + start.elapsed());
+            runs.push((position, start, start.elapsed()));
             Ok(())
         })?;
-        let times =
-            self.actions.iter().zip(totals).filter_map(|((action, location), (runs, time))| {
-                match action {
-                    Action::Run(step) if runs > 0 => Some(StepTime {
-                        kernel: step.describe(),
-                        location: location.clone(),
-                        flops: runs * step.flops(),
-                        time,
-                    }),
-                    _ => None,
-                }
-            });
-        Ok(times.collect())
+        let mut kernels: Vec<Option<Arc<str>>> = vec![None; self.actions.len()];
+        for (position, start, time) in runs {
+            if let (Action::Run(step), sources) = &self.actions[position] {
+                let kernel =
+                    kernels[position].get_or_insert_with(|| step.describe().into()).clone();
+                let (sources, flops) = (sources.clone(), step.flops());
+                steps.push(StepTime { kernel, sources, flops, start, time });
+            }
+        }
+        Ok(results)
     }
 
     /// The kernel of each step, in order.
@@ -180,49 +176,54 @@ impl Plan {
         taken: &mut [(usize, usize, Tensor)],
         run: impl FnMut(usize, &dyn Step, &mut Frame) -> Result<()>,
     ) -> Result<Vec<Tensor>> {
-        let spare = &self.engine.spare;
+        let (spare, _caller) = (&self.engine.spare, self.engine.context.pool().enter());
         let mut arena = spare.arena(self.arena_bytes);
-        let taken_over: SmallVec<[usize; 4]> = taken.iter().map(|(_, output, _)| *output).collect();
-        let bytes = |(index, output): (usize, &Output)| match output {
-            Output::Dense(dtype, dims) if !taken_over.contains(&index) => {
-                dims.iter().product::<usize>() * dtype.width()
-            }
-            _ => 0,
-        };
-        let sizes = self.outputs.iter().enumerate().map(bytes);
-        let mut buffers: SmallVec<[_; 4]> = sizes.map(|bytes| spare.output(bytes)).collect();
-        let mut targets: SmallVec<[&mut [u8]; 4]> = buffers.iter_mut().map(AsMut::as_mut).collect();
+        // Plain loops fill these: collecting would move each list, and a tiny model feels that.
+        let mut taken_over = SmallVec::<[usize; 4]>::new();
+        taken.iter().for_each(|(_, output, _)| taken_over.push(*output));
+        let mut buffers = SmallVec::<[OutputBuffer; 2]>::new();
+        for (index, output) in self.outputs.iter().enumerate() {
+            buffers.push(spare.output(match output {
+                Output::Dense(dtype, dims) if !taken_over.contains(&index) => {
+                    dims.iter().product::<usize>() * dtype.width()
+                }
+                _ => 0,
+            }));
+        }
+        let mut targets = SmallVec::<[&mut [u8]; 4]>::new();
+        buffers.iter_mut().for_each(|buffer| targets.push(buffer.as_mut()));
         for (input, output) in self.aliases.iter().filter(|(_, it)| !taken_over.contains(it)) {
             targets[*output].copy_from_slice(inputs[*input].bytes());
         }
         for (_, output, tensor) in taken.iter_mut() {
             targets[*output] = tensor.bytes_mut().ok_or_else(|| error!("an input is shared"))?;
         }
-        let mut frame =
-            Frame::new(&self.places, &mut arena, inputs, targets.into_iter(), &taken_over);
+        let mut frame = Frame::new(&self.places, &mut arena, inputs, &mut targets, &taken_over);
         if let Err(error) = self.follow_actions(&mut frame, run) {
             frame.undo();
             // What a stopped call needed says nothing of later ones.
             arena.discard();
+            drop(targets);
             buffers.into_iter().for_each(OutputBuffer::discard);
             return Err(error);
         }
         let opaque = frame.into_opaque();
-        let result = |(index, (output, buffer)): (usize, (&Output, OutputBuffer))| match output {
-            Output::Dense(dtype, dims) => match taken_over.iter().position(|&it| it == index) {
-                Some(position) => Ok(taken[position].2.reshape(dims)?),
-                None => Ok(Tensor::from_buffer(*dtype, dims, buffer.into())?),
-            },
-            Output::Opaque(node) => match self.places[*node] {
-                Place::Input(index) => Ok(inputs[index].clone()),
-                _ => opaque
-                    .get(node)
-                    .cloned()
-                    .ok_or_else(|| error!("a result was not computed"))?
-                    .into_tensor(),
-            },
-        };
-        self.outputs.iter().zip(buffers).enumerate().map(result).collect()
+        drop(targets);
+        let mut results = Vec::with_capacity(self.outputs.len());
+        for (index, (output, buffer)) in self.outputs.iter().zip(&mut buffers).enumerate() {
+            results.push(match output {
+                Output::Dense(dtype, dims) => match taken_over.iter().position(|&it| it == index) {
+                    Some(position) => taken[position].2.reshape(dims)?,
+                    None => Tensor::from_buffer(*dtype, dims, std::mem::take(buffer).into())?,
+                },
+                Output::Opaque(node) => match (&self.places[*node], opaque.get(node)) {
+                    (Place::Input(index), _) => inputs[*index].clone(),
+                    (_, Some(datum)) => datum.clone().into_tensor()?,
+                    (_, None) => return Err(error!("a result was not computed")),
+                },
+            });
+        }
+        Ok(results)
     }
 
     fn follow_actions(
@@ -231,11 +232,11 @@ impl Plan {
         mut run: impl FnMut(usize, &dyn Step, &mut Frame) -> Result<()>,
     ) -> Result<()> {
         let mut position = 0;
-        while let Some((action, location)) = self.actions.get(position) {
+        while let Some((action, sources)) = self.actions.get(position) {
             interrupt::check()?;
             position = match action {
                 Action::Run(step) => {
-                    run(position, step.as_ref(), frame).at(location).map(|()| position + 1)?
+                    run(position, step.as_ref(), frame).at(&sources[0]).map(|()| position + 1)?
                 }
                 Action::Jump(target) => *target,
                 Action::Switch(index, targets) => {

@@ -13,8 +13,8 @@ const MOST_KEPT_OUTPUTS: usize = 4;
 /// Memory that no call is using. All of an engine's plans draw on it.
 #[derive(Default)]
 pub struct SpareMemory {
-    /// As many as there were calls at once.
-    arenas: Mutex<Vec<AlignedBuffer>>,
+    /// As many as there were calls at once, each with the most bytes of it that were asked for.
+    arenas: Mutex<Vec<(AlignedBuffer, usize)>>,
     outputs: Mutex<Vec<Vec<u64>>>,
 }
 
@@ -26,12 +26,14 @@ impl SpareMemory {
     /// At least `bytes` bytes with arbitrary contents.
     pub fn arena(&self, bytes: usize) -> Arena<'_> {
         let len = bytes.div_ceil(size_of::<f32>());
-        let fitting = lock(&self.arenas).pop().filter(|arena| arena.len() >= len);
+        let fitting = lock(&self.arenas).pop().filter(|(arena, _)| arena.len() >= len);
         // Room to grow costs nothing until it is touched.
-        Arena {
-            memory: Some(fitting.unwrap_or_else(|| AlignedBuffer::zeroed(len + len / 2))),
-            home: self,
-        }
+        let (memory, used) = fitting.unwrap_or_else(|| (AlignedBuffer::zeroed(len + len / 2), 0));
+        Arena { memory: Some(memory), used: used.max(bytes), home: self }
+    }
+
+    pub fn arena_bytes(&self) -> usize {
+        lock(&self.arenas).iter().map(|(_, used)| used).sum()
     }
 
     /// Exactly `bytes` bytes with arbitrary contents, which come back when their tensor is dropped.
@@ -50,6 +52,7 @@ impl SpareMemory {
 /// The working memory of one call.
 pub struct Arena<'a> {
     memory: Option<AlignedBuffer>,
+    used: usize,
     home: &'a SpareMemory,
 }
 
@@ -76,11 +79,14 @@ impl DerefMut for Arena<'_> {
 
 impl Drop for Arena<'_> {
     fn drop(&mut self) {
-        lock(&self.home.arenas).extend(self.memory.take());
+        if let Some(memory) = self.memory.take() {
+            lock(&self.home.arenas).push((memory, self.used));
+        }
     }
 }
 
 /// The bytes of one result.
+#[derive(Default)]
 pub struct OutputBuffer {
     words: Vec<u64>,
     bytes: usize,

@@ -79,7 +79,7 @@ pub fn step(
             }
         }
         &ProductKind::Convolution(geometry) => {
-            let algorithm = ConvAlgorithm::choose(graph.isa, &geometry);
+            let algorithm = ConvAlgorithm::choose(graph.isa, engine.context.tuning(), &geometry);
             let filter = match product.packed {
                 true => Filter::Packed(engine.packed_filter(graph, right, scale, algorithm)?),
                 false => Filter::Changing(right.into(), right.axes.clone()),

@@ -25,8 +25,8 @@ use tenfold_ir::func::{self, Function};
 use tenfold_ir::{Block, Context, Elements, MAX_DEPTH, Module, Op, OpView, Result, Symbol};
 use tenfold_ir::{SymbolTable, Tensor, Types, Value, builtin, ensure, error};
 
-use crate::quantization;
 use crate::rules::{Semantics, Style};
+use crate::{interrupt, quantization};
 
 /// Finds the contents of a value that was computed elsewhere. Constants need not be found.
 pub type Lookup<'a> = &'a dyn Fn(Value) -> Option<Datum>;
@@ -137,9 +137,11 @@ impl<'m> Interpreter<'m> {
     fn steps(&self, block: Block, arguments: Data, outer: Lookup) -> Result<Data> {
         let module = self.module;
         let schedule = self.schedule(block);
+        interrupt::check()?;
         let mut values: FxHashMap<Value, Datum> =
             module.arguments(block).iter().copied().zip(arguments).collect();
         for (op, last_used) in &schedule.steps {
+            interrupt::check()?;
             let results = self.evaluate(*op, &|x| values.get(&x).cloned().or_else(|| outer(x)))?;
             values.extend(module.results(*op).iter().copied().zip(results));
             for value in last_used {

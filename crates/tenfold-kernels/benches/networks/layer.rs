@@ -94,7 +94,7 @@ impl Network {
         let shape @ [height, width, inputs, outputs] = geometry.filter_shape();
         let (values, algorithm) = (
             weights(height * width * inputs, outputs),
-            ConvAlgorithm::choose(self.context.isa(), geometry),
+            ConvAlgorithm::choose(self.context.isa(), self.context.tuning(), geometry),
         );
         self.timed(|context| {
             PackedFilter::pack(

@@ -4,7 +4,6 @@
 //! networks whose names contain a NAME. Each layer's time is its least in any pass.
 
 mod layer;
-mod peak;
 mod zoo;
 
 use std::time::Instant;
@@ -21,7 +20,7 @@ fn main() {
         arguments.iter().filter(|argument| !argument.starts_with("--")).collect();
     let context = Context::with_threads(option("--threads=").unwrap_or(1.0) as usize);
     let _flush = FlushSubnormals::enable();
-    let peak = peak::gflops(context.isa()) * context.threads() as f64;
+    let peak = tenfold_kernels::limits::peak_gflops(context.isa()) * context.threads() as f64;
     println!("{context:?}: {peak:.0} GFLOP/s at peak");
     for (name, build) in zoo::NETWORKS {
         if names.is_empty() || names.iter().any(|wanted| name.contains(*wanted)) {

@@ -32,7 +32,7 @@ pub(super) unsafe fn convolve(
     filter: &PackedFilter,
     target: Target,
 ) {
-    let (isa, kernels) = (context.isa(), Kernels::new(context.isa()));
+    let (isa, kernels) = (context.isa(), Kernels::tuned(context));
     let [batch, height, width, _] = geometry.output_shape();
     let [filter_height, filter_width, inputs, outputs] = geometry.filter_shape();
     let (groups, pixels, depth) =

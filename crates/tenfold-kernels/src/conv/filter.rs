@@ -42,6 +42,8 @@ pub struct PackedFilter {
     balance: Balance,
 }
 
+crate::storable!(PackedFilter { isa, algorithm, shape, data });
+
 impl PackedFilter {
     /// Packs `filter` for the context's instruction set, with output channel `o` times `scale[o]`.
     pub fn pack(

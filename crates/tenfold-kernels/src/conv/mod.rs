@@ -11,7 +11,7 @@ pub use separable::{ConvStage, Separable, separable_conv2d};
 
 use crate::bounds::{check_dense, volume};
 use crate::epilogue::Target;
-use crate::{Context, Epilogue, Isa, WindowAxis};
+use crate::{Context, Epilogue, Isa, Restorer, Saver, Storable, Tuning, WindowAxis};
 
 /// The sizes of a convolution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,14 +64,30 @@ pub enum ConvAlgorithm {
     Depthwise,
 }
 
+impl Storable for ConvAlgorithm {
+    fn save(&self, saver: &mut Saver) {
+        let (case, groups) = match *self {
+            Self::Direct { groups } => (0, groups),
+            Self::Winograd => (1, 0),
+            Self::Depthwise => (2, 0),
+        };
+        [case, groups].into_iter().for_each(|number| saver.number(number));
+    }
+
+    fn restore(restorer: &mut Restorer) -> Option<Self> {
+        let [case, groups] = <[usize; 2]>::restore(restorer)?;
+        [Self::Direct { groups }, Self::Winograd, Self::Depthwise].get(case).copied()
+    }
+}
+
 impl ConvAlgorithm {
     /// The fastest algorithm for `geometry`.
-    pub fn choose(isa: Isa, geometry: &ConvGeometry) -> Self {
+    pub fn choose(isa: Isa, tuning: &Tuning, geometry: &ConvGeometry) -> Self {
         let multiplier = geometry.output_channels / geometry.groups.max(1);
         if Self::Depthwise.supports(geometry) && geometry.groups > 1 && multiplier < 2 * isa.lanes()
         {
             Self::Depthwise
-        } else if Self::Winograd.supports(geometry) && winograd::wins(isa, geometry) {
+        } else if Self::Winograd.supports(geometry) && winograd::wins(isa, tuning, geometry) {
             Self::Winograd
         } else {
             Self::Direct { groups: geometry.groups }

@@ -52,7 +52,7 @@ pub fn batch_matmul(
     if shape.contains(&0) || batch.iter().any(|axis| axis.size == 0) {
         return;
     }
-    let (isa, kernels) = (context.isa(), Kernels::new(context.isa()));
+    let (isa, kernels) = (context.isa(), Kernels::tuned(context));
     let target = Shared::new(Target::checked(output, output_stride, shape, epilogue));
     let run = |mut index: usize, rows: Range<usize>, columns: Range<usize>| {
         let (mut a, mut b, mut target) = (a, b, target.get());

@@ -9,8 +9,6 @@ use crate::Context;
 use crate::epilogue::Target;
 use crate::threads::part;
 
-/// The deepest block. Each block of depth costs one more pass over the result.
-const MAX_DEPTH: usize = 1024;
 /// Blocks of depth start at multiples of this.
 const DEPTH_UNIT: usize = 8;
 /// Columns of a right-hand side that, read in place, is read in bands of rows.
@@ -19,8 +17,6 @@ const WIDE_RHS: usize = 256;
 const MAX_PANEL_ELEMENTS: usize = 32 << 10;
 /// Elements of the left-hand side that stay in L1 for a second panel.
 const RESIDENT_LHS: usize = 2 << 10;
-/// Elements of the left-hand side that stay in L2 while the panels pass.
-const LHS_BLOCK: usize = 64 << 10;
 /// Elements of a right-hand side that stays in L2 while the rows pass.
 const RESIDENT_RHS: usize = 40 << 10;
 
@@ -202,7 +198,7 @@ impl Product {
                 self.run_in_bands(kernels, depth);
             } else if self.rows <= TWIN_ROWS {
                 self.run_few_rows(kernels);
-            } else if depth <= MAX_DEPTH && depth * self.rhs.columns <= RESIDENT_RHS {
+            } else if depth <= kernels.block_depth && depth * self.rhs.columns <= RESIDENT_RHS {
                 self.run_resident(kernels, depth);
             } else {
                 self.run_blocks(kernels, depth);
@@ -300,11 +296,12 @@ impl Product {
     /// A block of rows stays in L2 while the weights pass.
     unsafe fn run_blocks(&self, kernels: &Kernels, depth: usize) {
         let mut depth_blocks =
-            depth.div_ceil(MAX_DEPTH.min(MAX_PANEL_ELEMENTS / kernels.panel)).max(1);
+            depth.div_ceil(kernels.block_depth.min(MAX_PANEL_ELEMENTS / kernels.panel)).max(1);
         if !self.lhs.table.is_null() {
             depth_blocks = depth_blocks.min(self.lhs.segments);
         }
-        let block_rows = (LHS_BLOCK / depth.div_ceil(depth_blocks).max(256)).max(TILE_ROWS);
+        let block_rows =
+            (kernels.left_block / depth.div_ceil(depth_blocks).max(256)).max(TILE_ROWS);
         let row_blocks = self.rows.div_ceil(block_rows);
         for row_block in 0..row_blocks {
             let rows = row_part(self.rows, row_blocks, row_block);

@@ -122,7 +122,7 @@ pub fn matmul_scaled(
     if let (Some(b), None, 1) = (b.narrow(), scale, a.column_stride) {
         return batch_matmul(context, &[], a, b, epilogue, output, output_stride);
     }
-    let kernels = Kernels::new(context.isa());
+    let kernels = Kernels::tuned(context);
     let target = Target::checked(output, output_stride, [a.rows, b.columns()], epilogue);
     // SAFETY: the panels have `a.columns` rows, and the target is checked.
     unsafe { multiply(context, &kernels, a, scale, b.panels(context, &kernels, a.rows), target) }

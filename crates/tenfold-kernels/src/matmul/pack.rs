@@ -36,6 +36,8 @@ pub struct PackedMatrix {
     balance: Balance,
 }
 
+crate::storable!(PackedMatrix { isa, rows, columns, data, narrow });
+
 impl PackedMatrix {
     /// Packs `matrix` for the context's instruction set, with column `j` times `scale[j]`.
     ///

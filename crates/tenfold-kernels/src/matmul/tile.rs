@@ -7,6 +7,7 @@ use super::block::Product;
 use super::microkernel::{UNROLL, prefetches_per_turn, strips, twin_strips};
 use super::paired;
 use crate::Isa;
+use crate::Tuning;
 use crate::epilogue::Target;
 use crate::isa::with_simd;
 use crate::simd::Simd;
@@ -114,6 +115,9 @@ pub(crate) struct Kernels {
     pub twin_strips: &'static [TwinFn; TWIN_ROWS],
     pub paired: unsafe fn(&Product, &Kernels),
     pub activate: ActivationFn,
+    /// See [`Tuning`].
+    pub block_depth: usize,
+    pub left_block: usize,
 }
 
 impl Kernels {
@@ -130,7 +134,16 @@ impl Kernels {
             twin_strips,
             paired,
             activate: vector::activation(isa),
+            block_depth: Tuning::DEFAULT.block_depth,
+            left_block: Tuning::DEFAULT.left_block,
         }
+    }
+
+    /// With the context's sizes of blocks.
+    #[inline]
+    pub fn tuned(context: &crate::Context) -> Self {
+        let Tuning { block_depth, left_block, .. } = *context.tuning();
+        Self { block_depth, left_block, ..Self::new(context.isa()) }
     }
 
     /// The vectors that `columns` columns take. Dividing by a run-time value would be slow.

@@ -206,7 +206,7 @@ fn a_separable_block_matches_its_convolutions() {
 #[test]
 fn the_algorithm_follows_the_geometry() {
     for isa in isas() {
-        let choose = |geometry| ConvAlgorithm::choose(isa, &geometry);
+        let choose = |geometry| ConvAlgorithm::choose(isa, &crate::Tuning::DEFAULT, &geometry);
         assert_eq!(choose(square(same(28, 3, 1), 128, 128, 1)), ConvAlgorithm::Winograd);
         assert_eq!(
             choose(square(same(28, 3, 2), 128, 128, 1)),

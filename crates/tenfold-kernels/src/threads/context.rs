@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Isa, ThreadPool};
+use crate::{Isa, ThreadPool, Tuning};
 
-/// The least work worth handing to another core, which must fetch its operands from this one.
-const MIN_TASK_NANOS: usize = 4_000;
 /// Work that a thread may be left waiting for; longer shares are cut finer, for balance.
 const FINE_TASK_NANOS: usize = 25_000;
 const MAX_TASKS_PER_THREAD: usize = 4;
@@ -17,13 +15,25 @@ pub struct Context {
     isa: Isa,
     pool: Arc<ThreadPool>,
     pairs_terms: bool,
+    tuning: Tuning,
 }
 
 impl Context {
     /// Panics unless this CPU has `isa`.
     pub fn new(isa: Isa, pool: Arc<ThreadPool>) -> Self {
         assert!(isa.is_available(), "this CPU does not have {}", isa.name());
-        Self { isa, pool, pairs_terms: isa.has_spare_adders() }
+        Self { isa, pool, pairs_terms: isa.has_spare_adders(), tuning: Tuning::DEFAULT }
+    }
+
+    /// The same threads with other choices.
+    pub fn with_tuning(self, tuning: Tuning) -> Self {
+        Self { tuning, ..self }
+    }
+
+    /// The choices that were timed on this CPU, or else the defaults.
+    #[inline]
+    pub fn tuning(&self) -> &Tuning {
+        &self.tuning
     }
 
     /// The detected instruction set and a new pool; 0 threads means the default count.
@@ -62,10 +72,10 @@ impl Context {
 
     /// How many tasks to make of work that takes one thread about `nanos` nanoseconds. At least 1.
     pub fn task_count(&self, nanos: usize) -> usize {
-        let threads = self.threads().min(nanos / MIN_TASK_NANOS);
-        if threads <= 1 {
+        if nanos < 2 * self.tuning.task_nanos || self.threads() == 1 {
             return 1;
         }
+        let threads = self.threads().min(nanos / self.tuning.task_nanos);
         threads * (nanos / threads / FINE_TASK_NANOS).clamp(1, MAX_TASKS_PER_THREAD)
     }
 

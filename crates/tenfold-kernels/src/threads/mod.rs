@@ -2,9 +2,11 @@
 
 mod context;
 mod pool;
+mod spans;
 mod subnormals;
 
 pub use context::Context;
 pub(crate) use context::{Shared, part};
 pub use pool::ThreadPool;
+pub use spans::Span;
 pub use subnormals::FlushSubnormals;

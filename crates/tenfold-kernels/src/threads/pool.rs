@@ -12,7 +12,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::{FlushSubnormals, part};
+use super::spans::Recorder;
+use super::{FlushSubnormals, Span, part};
 
 /// How long an idle worker stays awake: longer than the serial steps between a model's kernels.
 const STAY_AWAKE: Duration = Duration::from_micros(500);
@@ -47,6 +48,7 @@ struct Board {
     /// For each thread, how many tasks of its run have been claimed.
     claimed: Vec<Isolated<AtomicUsize>>,
     sleepers: AtomicUsize,
+    recorder: Recorder,
 }
 
 /// Threads that run the tasks of one parallel loop at a time, the caller among them.
@@ -54,6 +56,17 @@ pub struct ThreadPool {
     board: Arc<Board>,
     workers: Vec<Thread>,
     busy: AtomicBool,
+    callers: AtomicUsize,
+}
+
+/// Counts as one of a pool's callers until it is dropped.
+pub struct Caller<'a>(&'a AtomicUsize);
+
+impl Drop for Caller<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 impl ThreadPool {
@@ -73,7 +86,7 @@ impl ThreadPool {
             builder.spawn(move || board.serve(index)).ok().map(|handle| handle.thread().clone())
         };
         let workers = (1..threads).map_while(spawn).collect();
-        Self { board, workers, busy: AtomicBool::new(false) }
+        Self { board, workers, busy: AtomicBool::new(false), callers: AtomicUsize::new(0) }
     }
 
     /// The cores that this process may use, given its CPU affinity and cgroup quota.
@@ -86,6 +99,19 @@ impl ThreadPool {
         self.workers.len() + 1
     }
 
+    /// Announces a run of kernels. While there are as many callers as threads, each has a core's
+    /// worth of work already, and the workers stay out of their way.
+    #[inline]
+    pub fn enter(&self) -> Caller<'_> {
+        self.callers.fetch_add(1, Relaxed);
+        Caller(&self.callers)
+    }
+
+    /// Runs `work`, and tells what the threads did meanwhile.
+    pub fn record<R>(&self, work: impl FnOnce() -> R) -> (R, Vec<Span>) {
+        self.board.recorder.during(work)
+    }
+
     /// Calls `body(task, thread)` for each task below `tasks`, with subnormals flushed to zero.
     ///
     /// `thread` is below [`threads`](Self::threads), and tasks of this call that run at the same
@@ -93,7 +119,8 @@ impl ThreadPool {
     /// caller runs all the tasks itself. A task's panic is resumed here.
     pub fn run(&self, tasks: usize, body: &(dyn Fn(usize, usize) + Sync)) {
         let _flush = FlushSubnormals::enable();
-        if tasks <= 1 || self.workers.is_empty() || self.busy.swap(true, Acquire) {
+        let is_crowded = || self.callers.load(Relaxed) >= self.threads();
+        if tasks <= 1 || self.workers.is_empty() || is_crowded() || self.busy.swap(true, Acquire) {
             return (0..tasks).for_each(|task| body(task, 0));
         }
         let board = &*self.board;
@@ -162,17 +189,21 @@ impl Board {
     /// Claims and runs tasks until none is left.
     fn work(&self, job: &Job, thread: usize) {
         let runs = self.claimed.len().min(job.tasks);
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let claim_all = || {
+            let mut done = 0;
             for owner in (thread..thread + runs).map(|owner| owner % runs) {
                 let (run, claimed) = (part(job.tasks, runs, owner), &self.claimed[owner].0);
                 while claimed.load(Relaxed) < run.len() {
                     let index = claimed.fetch_add(1, Relaxed);
                     if index < run.len() {
                         (job.body)(run.start + index, thread);
+                        done += 1;
                     }
                 }
             }
-        }));
+            done
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| self.recorder.time(thread, claim_all)));
         if let Err(panic) = outcome {
             job.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
         }

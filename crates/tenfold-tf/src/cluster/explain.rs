@@ -21,9 +21,9 @@ pub struct Frame {
 #[derive(Debug, Default)]
 pub struct CallStacks {
     /// For each function but the first, its shortest way in, and the position of the caller's.
-    frames: Vec<(Frame, Option<usize>)>,
+    pub frames: Vec<(Frame, Option<usize>)>,
     /// The frame of each op that is not in the first function, and may stay on the host.
-    places: FxHashMap<Location, usize>,
+    pub places: FxHashMap<Location, usize>,
 }
 
 impl CallStacks {

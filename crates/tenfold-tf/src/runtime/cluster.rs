@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tenfold_hlo::interrupt;
 use tenfold_ir::{Context, DType, Module, Op, Result, Tensor, Value};
 
 use super::datum::{Datum, Held, Helds};
@@ -83,9 +84,10 @@ impl Cluster {
         if let Some(parts) = self.regrouped.get() {
             return run_parts(parts, call, inputs, keeps_inputs);
         }
-        let compiled = match self.plans.find(inputs) {
+        let compiled = match self.find(inputs) {
             Some(compiled) => compiled,
-            None => self.compile(call, inputs).inspect_err(|_| call.failed_to_compile = true)?,
+            None => interrupt::never(|| self.compile(call, inputs))
+                .inspect_err(|_| call.failed_to_compile = true)?,
         };
         match &*compiled {
             Compiled::Cut(parts) => run_parts(parts, call, inputs, keeps_inputs),
@@ -95,9 +97,30 @@ impl Cluster {
         }
     }
 
+    /// Runs a plan that is there already and needs no interface. A tiny model's time is mostly
+    /// the way to its plan.
+    pub fn run_directly(
+        &self,
+        call: &mut Call,
+        inputs: &mut [Tensor],
+    ) -> Option<Result<Vec<Tensor>>> {
+        match &*self.plans.find_for_tensors(inputs)? {
+            Compiled::Whole { plan: Some(plan), interface, .. }
+                if interface.is_plain(inputs.len()) =>
+            {
+                Some(call.run_plan(&**plan, inputs).at(call.module.location(self.ops[0])))
+            }
+            _ => None,
+        }
+    }
+
+    fn find(&self, inputs: &[Held]) -> Option<Arc<Compiled>> {
+        self.plans.find(inputs, |key, input| key.fits(&input.datum))
+    }
+
     fn compile(&self, call: &Call, inputs: &[Held]) -> Result<Arc<Compiled>> {
         let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(compiled) = self.plans.find(inputs) {
+        if let Some(compiled) = self.find(inputs) {
             return Ok(compiled);
         }
         let given = Vec::from_iter(inputs.iter().map(|it| it.is_static && numbers(it).is_some()));

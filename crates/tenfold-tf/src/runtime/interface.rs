@@ -26,6 +26,13 @@ pub(super) enum Output {
 }
 
 impl Interface {
+    /// Whether the plan takes all `count` inputs and gives all outputs, each just as it is.
+    pub fn is_plain(&self, count: usize) -> bool {
+        let is_computed = |it: &Output| matches!(it, Output::Computed { is_numbered: false });
+        self.arguments.iter().copied().eq((0..count).map(|index| (index, false)))
+            && self.outputs.iter().all(is_computed)
+    }
+
     /// With `is_static`, constant outputs follow from shapes. With `keeps_inputs`, a failure
     /// leaves `inputs` as they were.
     pub fn run(
@@ -68,11 +75,7 @@ impl Interface {
                 (false, false) => datum.tensor().ok().cloned(),
             });
         }
-        let timed = match &mut call.profile {
-            Some(profile) => plan.profile(&arguments).map(|times| profile.extend(times)),
-            None => Ok(()),
-        };
-        let mut results = match timed.and_then(|()| plan.run(&mut arguments)) {
+        let mut results = match call.run_plan(plan, &mut arguments) {
             Ok(results) => results.into_iter(),
             Err(error) => {
                 for (&(index, is_numbered), argument) in self.arguments.iter().zip(arguments) {

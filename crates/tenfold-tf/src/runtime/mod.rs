@@ -26,13 +26,14 @@ mod variation;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHasher};
+pub use tenfold_hlo::StepTime;
 use tenfold_ir::func::{self, Function};
-use tenfold_ir::{Context, Location, MAX_DEPTH, Module, Name, Result, Tensor, ensure, error};
+use tenfold_ir::{Context, MAX_DEPTH, Module, Name, Result, Tensor, ensure, error};
 
 use self::datum::{Held, Helds};
+pub use self::plans::Plans;
 use self::routine::Routine;
 use crate::cluster::Placement;
 use crate::host::Resources;
@@ -51,17 +52,8 @@ pub trait Plan: Send + Sync {
     /// If it succeeds, it may have made results from the inputs that nothing else shares.
     fn run(&self, inputs: &mut [Tensor]) -> Result<Vec<Tensor>>;
 
-    /// Runs, only to time each step.
-    fn profile(&self, inputs: &[Tensor]) -> Result<Vec<StepTime>>;
-}
-
-/// The time that one kernel or host op took.
-#[derive(Debug, Clone)]
-pub struct StepTime {
-    pub kernel: String,
-    pub location: Location,
-    pub flops: usize,
-    pub time: Duration,
+    /// Runs, and adds each step to `steps`.
+    fn profile(&self, inputs: &mut [Tensor], steps: &mut Vec<StepTime>) -> Result<Vec<Tensor>>;
 }
 
 /// The steps and plans of one module's functions, each made when it is first needed.
@@ -125,6 +117,11 @@ impl<'a> Call<'a> {
     pub fn run(&mut self, function: Function, arguments: &mut Vec<Tensor>) -> Result<Vec<Tensor>> {
         let (routine, count) = (self.routine(function.name(self.module))?, arguments.len());
         ensure!(count == routine.argument_count(), "got {count} arguments");
+        if let Some(cluster) = routine.lone_cluster()
+            && let Some(results) = cluster.run_directly(self, arguments)
+        {
+            return results;
+        }
         let mut hasher = FxHasher::default();
         arguments.iter().for_each(|argument| argument.shape().hash(&mut hasher));
         self.shapes = hasher.finish();
@@ -138,6 +135,13 @@ impl<'a> Call<'a> {
             arguments.extend(given.flat_map(|held| held.datum.into_tensor()));
         }
         results
+    }
+
+    fn run_plan(&mut self, plan: &dyn Plan, arguments: &mut [Tensor]) -> Result<Vec<Tensor>> {
+        match &mut self.profile {
+            Some(steps) => plan.profile(arguments, steps),
+            None => plan.run(arguments),
+        }
     }
 
     fn routine(&self, name: &str) -> Result<&'a Routine> {

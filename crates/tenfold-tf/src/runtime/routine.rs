@@ -4,6 +4,7 @@
 //! updated in place.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tenfold_hlo::interrupt;
 use tenfold_ir::{Context, Module, Op, Result, Value, ensure};
 
 use super::Call;
@@ -20,6 +21,8 @@ pub(super) struct Routine {
     results: Vec<Source>,
     /// Whether nothing can fail once the last step has succeeded.
     gives_tensors: bool,
+    /// Whether its only step is a cluster that takes the arguments and gives the results, in order.
+    is_one_cluster: bool,
 }
 
 struct Step {
@@ -58,12 +61,17 @@ impl Routine {
         };
         let gives_tensors =
             !results.iter().any(|&result| super::ids::is_variant(module.ty(result)));
-        let results = slots.sources(results)?;
+        let (returned, results) = (results, slots.sources(results)?);
+        let (is_one_part, mut is_one_cluster) = (parts.len() == 1, false);
         let mut steps = Vec::with_capacity(parts.len());
         for part in parts.into_iter().rev() {
             let (action, inputs, outputs) = match part {
                 Part::Cluster(ops) => {
-                    let cluster = Cluster::new(module, ops, |it| slots.used.contains(&it), cuts);
+                    let mut cluster =
+                        Cluster::new(module, ops, |it| slots.used.contains(&it), cuts);
+                    is_one_cluster = is_one_part
+                        && put_in_order(&mut cluster.inputs, arguments)
+                        && put_in_order(&mut cluster.outputs, returned);
                     let (inputs, outputs) = (cluster.inputs.clone(), cluster.outputs.clone());
                     (Action::Cluster(cluster.into()), inputs, outputs)
                 }
@@ -77,11 +85,19 @@ impl Routine {
         }
         steps.reverse();
         let (arguments, slots) = (arguments.len(), slots.indices.len());
-        Ok(Routine { arguments, slots, steps, results, gives_tensors })
+        Ok(Routine { arguments, slots, steps, results, gives_tensors, is_one_cluster })
     }
 
     pub fn argument_count(&self) -> usize {
         self.arguments
+    }
+
+    /// The cluster that the whole routine amounts to.
+    pub fn lone_cluster(&self) -> Option<&Cluster> {
+        match &self.steps.first()?.action {
+            Action::Cluster(cluster) if self.is_one_cluster => Some(cluster),
+            _ => None,
+        }
     }
 
     pub fn frame(&self, arguments: impl IntoIterator<Item = Held>) -> Vec<Held> {
@@ -94,7 +110,10 @@ impl Routine {
     /// With `keeps_arguments`, a failure leaves the arguments in the frame.
     pub fn run(&self, call: &mut Call, frame: &mut [Held], keeps_arguments: bool) -> Result<Helds> {
         let kept = if keeps_arguments { self.arguments } else { 0 };
+        // A loop's body may have no step.
+        interrupt::check()?;
         for (position, step) in self.steps.iter().enumerate() {
+            interrupt::check()?;
             // A cluster that fails gives its inputs back.
             let is_lent = keeps_arguments
                 && position + 1 == self.steps.len()
@@ -121,6 +140,16 @@ impl Routine {
         }
         Ok(fetch(&self.results, frame, kept))
     }
+}
+
+/// Makes the distinct `values` equal to `order`, if that has the same ones.
+fn put_in_order(values: &mut [Value], order: &[Value]) -> bool {
+    let wanted = FxHashSet::from_iter(order);
+    let fits = values.len() == order.len() && values.iter().all(|value| wanted.contains(value));
+    if fits {
+        values.copy_from_slice(order);
+    }
+    fits
 }
 
 /// The values of `sources`. The first `kept` slots keep theirs.
@@ -178,8 +207,9 @@ fn timed(call: &mut Call, op: Op, run: impl FnOnce(&Call) -> Result<Helds>) -> R
     if let (Some(profile), Some(start)) = (&mut call.profile, start) {
         profile.push(super::StepTime {
             time: start.elapsed(),
-            kernel: format!("host {}", call.module.name(op)),
-            location: call.module.location(op).clone(),
+            start,
+            kernel: format!("host {}", call.module.name(op)).into(),
+            sources: [call.module.location(op).clone()].into(),
             flops: 0,
         });
     }

@@ -33,5 +33,5 @@ fn answers_stay_right_while_clusters_are_cut_and_regrouped() {
     }
     let inputs = [("arg0".to_owned(), flags(3)), ("arg1".to_owned(), flags(4))];
     let steps = profile(model.default_signature().unwrap(), &inputs).unwrap();
-    assert_eq!(steps.iter().filter(|step| step.kernel == "host tf.Where").count(), 2);
+    assert_eq!(steps.iter().filter(|step| &*step.kernel == "host tf.Where").count(), 2);
 }

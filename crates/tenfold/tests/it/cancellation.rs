@@ -25,6 +25,9 @@ func.func private @next(%n: $I) -> $I {
   return %m : $I
 }"#;
 const COMPILED: &str = r#"%m = "tf.Sub"(%n, %one) : ($I, $I) -> $I"#;
+const ON_HOST: &str = r#"%s = "tf.AsString"(%n) : ($I) -> tensor<!tf_type.string>
+  %k = "tf.StringToNumber"(%s) : (tensor<!tf_type.string>) -> $I
+  %m = "tf.Sub"(%k, %one) : ($I, $I) -> $I"#;
 
 fn countdown(step: &str, backend: Backend) -> Model {
     let text = COUNTDOWN.replace("$step", step).replace("$I", "tensor<i64>");
@@ -50,11 +53,16 @@ fn soon() -> Cancellation {
 
 #[test]
 fn a_deadline_stops_a_loop_and_changes_no_variable() {
-    for (step, backend) in [(COMPILED, Backend::Cpu)] {
+    for (step, backend) in
+        [(COMPILED, Backend::Cpu), (ON_HOST, Backend::Cpu), (COMPILED, Backend::Reference)]
+    {
         let model = countdown(step, backend);
         count(&model, 3, &Cancellation::new()).unwrap();
         assert_eq!(stopped(&model, &soon()), ErrorKind::DeadlineExceeded);
         assert_eq!(written(&model), 3);
+        if step == COMPILED {
+            assert_eq!(tenfold::internal::memory(&model).arena_bytes, 0);
+        }
         count(&model, 5, &Cancellation::new().with_timeout(Duration::MAX)).unwrap();
         assert_eq!(written(&model), 5);
     }

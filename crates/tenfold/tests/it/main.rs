@@ -1,9 +1,13 @@
 //! Tests of the public API.
 
+mod cache;
 mod cancellation;
 mod composites;
 mod export;
 mod lite_ops;
+mod plans;
 mod tf_ops;
 mod to_lite;
 mod version_one;
+
+const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/digits/saved_model");

@@ -143,7 +143,7 @@ impl<'a> Job<'a> {
         depthwise.filter.check(context, &geometry);
         assert_eq!(depthwise.filter.algorithm(), ConvAlgorithm::Depthwise);
         let ([batch, height, width, channels], kernels) =
-            (geometry.output_shape(), Kernels::new(context.isa()));
+            (geometry.output_shape(), Kernels::tuned(context));
         let input_channels = expand.map_or(channels, |stage| stage.filter.shape()[2]);
         let output_channels = project.map_or(channels, |stage| stage.filter.shape()[3]);
         check_dense(

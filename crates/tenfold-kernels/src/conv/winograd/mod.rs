@@ -44,7 +44,7 @@ fn cost(isa: Isa, geometry: &ConvGeometry) -> usize {
 }
 
 /// Whether this is clearly faster than direct convolution.
-pub(super) fn wins(isa: Isa, geometry: &ConvGeometry) -> bool {
+pub(super) fn wins(isa: Isa, tuning: &crate::Tuning, geometry: &ConvGeometry) -> bool {
     let [batch, height, width, outputs] = geometry.output_shape();
     let direct = volume([
         batch,
@@ -54,7 +54,7 @@ pub(super) fn wins(isa: Isa, geometry: &ConvGeometry) -> bool {
         geometry.input_channels,
         outputs.next_multiple_of(isa.lanes()),
     ]);
-    cost(isa, geometry) < direct / 10 * 9
+    cost(isa, geometry) < direct / 100 * tuning.winograd_percent
 }
 
 /// Every operand must match `geometry`, whose output is not empty.

@@ -35,7 +35,6 @@ class Model:
     framework: Framework = "tf"
     #: The forms in which the model is stored. The first is the one to benchmark.
     files: tuple[str, ...] = ("saved_model",)
-    benchmarked: bool = False
 
     @property
     def folder(self) -> Path:
@@ -58,10 +57,6 @@ class Model:
 
     def op_counts(self) -> dict[str, int]:
         return dict(json.loads((self.folder / "summary.json").read_text())["ops"])
-
-    def converted(self, file_format: str) -> Path:
-        """The model as a peer reads it, fixed to the benchmark's shape."""
-        return self.folder / file_format / f"model.{file_format}"
 
 
 _JAX_FILES = ("model.jax_exported", "model.mlir", "model.mlirbc")
@@ -86,15 +81,18 @@ _COVERAGE = {
 MODELS = {
     model.name: model
     for model in [
-        Model("resnet50", "keras_models.resnet50", benchmarked=True),
-        Model("mobilenet_v2", "keras_models.mobilenet_v2", benchmarked=True),
-        Model("efficientnet_b0", "keras_models.efficientnet_b0", benchmarked=True),
-        Model("minilm", "hub_models.minilm", benchmarked=True),
-        Model("vit_base", "hub_models.vit_base", benchmarked=True),
-        Model("distilgpt2", "hub_models.distilgpt2", benchmarked=True),
-        Model("jax_cnn", "jax_models.cnn", "jax", _JAX_FILES, benchmarked=True),
-        Model("jax_transformer", "jax_models.transformer", "jax", _JAX_FILES, benchmarked=True),
-        Model("jax_rnn", "jax_models.rnn", "jax", _JAX_FILES, benchmarked=True),
+        Model("resnet50", "keras_models.resnet50"),
+        Model("mobilenet_v2", "keras_models.mobilenet_v2"),
+        Model("efficientnet_b0", "keras_models.efficientnet_b0"),
+        Model("minilm", "hub_models.minilm"),
+        Model("vit_base", "hub_models.vit_base"),
+        Model("distilgpt2", "hub_models.distilgpt2"),
+        Model("jax_cnn", "jax_models.cnn", "jax", _JAX_FILES),
+        Model("jax_transformer", "jax_models.transformer", "jax", _JAX_FILES),
+        Model("jax_rnn", "jax_models.rnn", "jax", _JAX_FILES),
+        Model("distilgpt2_step", "decoders.distilgpt2_step"),
+        Model("lstm_256", "small_models.lstm_256"),
+        Model("mlp", "small_models.mlp"),
         Model("resnet50_keras2", "keras_models.resnet50_keras2"),
         Model("mobilenet_v2_keras2", "keras_models.mobilenet_v2_keras2"),
         Model("efficientnet_b0_keras2", "keras_models.efficientnet_b0_keras2"),

@@ -48,8 +48,8 @@ def variables() -> dict[str, str]:
     return {**os.environ, **_SETTINGS}
 
 
-def run_module(name: str, module: str, *arguments: str, **settings: str) -> None:
-    """Runs a module of this package in an environment. Its output is shown only if it fails."""
+def run_module(name: str, module: str, *arguments: str, **settings: str) -> str:
+    """Runs a module of this package in an environment, and returns all that it printed."""
     result = subprocess.run(
         [python(name), "-m", module, *arguments],
         cwd=cache.REPOSITORY,
@@ -64,6 +64,7 @@ def run_module(name: str, module: str, *arguments: str, **settings: str) -> None
         raise ToolError(
             f"{command} ended with status {result.returncode}:\n{result.stdout[-4000:]}"
         )
+    return result.stdout
 
 
 def _pins(requirements: Path) -> list[str]:

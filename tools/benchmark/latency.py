@@ -1,112 +1,110 @@
 """Steady-state time for one call: all contenders take turns, round after round."""
 
-import json
 import math
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import partial
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 
-from tools import npz
-from tools.benchmark.peers import Peer, Worker
-from tools.catalog import Model
+from tools.benchmark.contenders import Contender, PeerProcess, TenfoldProcess
+from tools.benchmark.peers import Peer
+from tools.benchmark.results import TENFOLD, Latency
 from tools.errors import ToolError
-from tools.tenfold import Tenfold
+from tools.peers.workloads import Workload
 
-TENFOLD = "Tenfold"
-
-#: A contender this many times slower than the best takes no part in later rounds.
-_HOPELESS = 3.0
-
-#: Times calls for the given seconds, and returns the median in milliseconds.
-Timer = Callable[[float], float]
-
-
-@dataclass
-class Latency:
-    """The results of one model at one thread count, by contender."""
-
-    model: str
-    threads: int
-    medians_ms: dict[str, list[float]] = field(default_factory=dict)
-    errors: dict[str, float] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
-
-    def best_ms(self, titles: Sequence[str]) -> float | None:
-        """The lowest median of these contenders, if any of them ran."""
-        usable = [title for title in titles if title not in self.failures]
-        return min((ms for title in usable for ms in self.medians_ms.get(title, [])), default=None)
-
-    def check(self, title: str, relative_error: Callable[[], float]) -> bool:
-        """Records a contender's error, and returns whether its outputs are right."""
-        try:
-            error = relative_error()
-        except ToolError as failure:
-            self.failures[title] = str(failure)
-            return False
-        if math.isfinite(error):
-            self.errors[title] = error
-        if not error <= npz.TOLERANCE:
-            self.failures[title] = f"its outputs are off by {error:.1e}"
-        return title not in self.failures
+#: A peer this many times slower than the fastest peer takes no part in later rounds.
+_BEHIND = 1.35
+#: One this many times slower at batch 1, and by more than Python's share, gets no larger batch.
+_HOPELESS, _PYTHON_MS = 4.0, 20.0
+#: A first call of at least this length is hardly slowed by being the first, so it is a turn.
+_LONG_CALL_MS = 2500.0
 
 
-def measure(
-    model: Model,
-    tenfold: Tenfold,
-    peers: list[Peer],
-    cpus: Sequence[int],
-    *,
-    rounds: int,
-    seconds: float,
-) -> Latency:
-    result = Latency(model.name, len(cpus))
-    timers: dict[str, Timer] = {}
-    threads = ("--threads", str(len(cpus)))
-    run = partial(tenfold.error_on, model.paths[0], model.benchmark_case, *threads, cpus=cpus)
-    if result.check(TENFOLD, run):
-        timers[TENFOLD] = partial(_tenfold_median_ms, tenfold, model, cpus)
+class Session:
+    """Times rows on these cores. Peers stay alive between rows, as TensorFlow is slow to start."""
 
-    with ExitStack() as cleanup:
-        # Loading is not timed, so all workers do it at once, spread over the machine.
-        workers = {}
-        for index, peer in enumerate(peers):
-            workers[peer.title] = Worker(peer, model, _loading_cpus(index, len(cpus)))
-            cleanup.callback(workers[peer.title].close)
-        for title, worker in workers.items():
-            if result.check(title, worker.first_error):
-                worker.move_to(cpus)
-                timers[title] = worker.median_ms
+    def __init__(self, program: str, cpus: Sequence[int], rounds: int, seconds: float) -> None:
+        self._program, self._cpus, self._rounds, self._seconds = program, cpus, rounds, seconds
+        self._peers: dict[Peer, PeerProcess] = {}
 
-        for _ in range(rounds):
-            _run_round(result, timers, seconds)
-    return result
+    def close(self) -> None:
+        for process in self._peers.values():
+            process.close()
+
+    def measure(self, workload: Workload, batch: int, peers: list[Peer]) -> Latency:
+        row = Latency(workload.name, batch, len(self._cpus))
+        with tempfile.TemporaryDirectory() as folder:
+            outputs = Path(folder) / "outputs.npz"
+            own = TenfoldProcess(self._program, workload, batch, self._cpus, outputs=outputs)
+            with closing(own):
+                contenders: dict[str, Contender] = {TENFOLD: own}
+                for index, peer in enumerate(peers):
+                    contenders[peer.title] = self._start_loading(peer, index, workload, batch)
+                for title, contender in contenders.items():
+                    with _blaming(row, title):
+                        contender.wait_until_loaded()
+                        contender.move_to(self._cpus)
+                        contender.rest()
+                for title in _working(row, contenders):
+                    with _blaming(row, title):
+                        _first_call(row, title, contenders[title], workload.tolerance)
+                for round_ in range(self._rounds):
+                    self._run_round(row, contenders, round_)
+        return row
+
+    def _start_loading(self, peer: Peer, index: int, workload: Workload, batch: int) -> Contender:
+        """Loading is not timed, so all peers do it at once, spread over the machine."""
+        available, count = sorted(os.sched_getaffinity(0)), len(self._cpus)
+        cpus = [available[(index * count + offset) % len(available)] for offset in range(count)]
+        if peer in self._peers and not self._peers[peer].is_alive():
+            self._peers.pop(peer).close()
+        if peer not in self._peers:
+            self._peers[peer] = PeerProcess(peer, cpus)
+        self._peers[peer].move_to(cpus)
+        self._peers[peer].start_loading(workload, batch)
+        return self._peers[peer]
+
+    def _run_round(self, row: Latency, contenders: dict[str, Contender], round_: int) -> None:
+        cutoff = _BEHIND * row.best_ms(row.fastest_peer())
+        for title in _working(row, contenders):
+            is_behind = round_ > 0 and title != TENFOLD and row.best_ms(title) > cutoff
+            if len(row.medians_ms.get(title, [])) <= round_ and not is_behind:
+                with _blaming(row, title):
+                    median = contenders[title].median_ms(self._seconds)
+                    contenders[title].rest()
+                    row.medians_ms.setdefault(title, []).append(median)
 
 
-def _run_round(result: Latency, timers: dict[str, Timer], seconds: float) -> None:
-    cutoff = _HOPELESS * (result.best_ms(list(timers)) or math.inf)
-    for title, timer in timers.items():
-        hopeless = title != TENFOLD and (result.best_ms([title]) or 0.0) > cutoff
-        if hopeless or title in result.failures:
-            continue
-        try:
-            median = timer(seconds)
-        except ToolError as failure:
-            result.failures[title] = str(failure)
-        else:
-            result.medians_ms.setdefault(title, []).append(median)
+def hopeful(peers: list[Peer], at_batch_1: Latency | None) -> list[Peer]:
+    """The peers that could be the fastest on a larger batch."""
+    if at_batch_1 is None:
+        return peers
+    best = at_batch_1.best_ms(at_batch_1.fastest_peer())
+    cutoff = max(_HOPELESS * best, best + _PYTHON_MS)
+    return [peer for peer in peers if not cutoff < at_batch_1.best_ms(peer.title) < math.inf]
 
 
-def _loading_cpus(index: int, count: int) -> list[int]:
-    available = sorted(os.sched_getaffinity(0))
-    return [available[(index * count + offset) % len(available)] for offset in range(count)]
+def _first_call(row: Latency, title: str, contender: Contender, tolerance: float) -> None:
+    milliseconds = contender.median_ms(0)
+    contender.rest()
+    error = contender.relative_error()
+    if math.isfinite(error):
+        row.errors[title] = error
+    if not error <= tolerance:
+        raise ToolError(f"its outputs are off by {error:.1e}")
+    # XLA compiles in its first call.
+    if milliseconds >= _LONG_CALL_MS and title != "XLA":
+        row.medians_ms[title] = [milliseconds]
 
 
-def _tenfold_median_ms(
-    tenfold: Tenfold, model: Model, cpus: Sequence[int], seconds: float
-) -> float:
-    options = ["--threads", str(len(cpus)), "--seconds", str(seconds), "--json"]
-    inputs = model.benchmark_case.inputs
-    finished = tenfold.call("bench", model.paths[0], "--inputs", inputs, *options, cpus=cpus)
-    return float(json.loads(finished.stdout)["median_ms"])
+def _working(row: Latency, contenders: dict[str, Contender]) -> list[str]:
+    return [title for title in contenders if title not in row.failures]
+
+
+@contextmanager
+def _blaming(row: Latency, title: str) -> Iterator[None]:
+    try:
+        yield
+    except ToolError as failure:
+        row.failures[title] = str(failure)

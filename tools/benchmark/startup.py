@@ -1,58 +1,50 @@
-"""The time from process start to first result, and the peak memory until then."""
+"""From process start to a loaded model and to its first result, and the peak memory until then."""
 
-import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import partial
 
-from tools.benchmark.peers import Peer, Worker
-from tools.catalog import Model
-from tools.tenfold import Tenfold
+from tools.benchmark.contenders import Contender, PeerProcess, TenfoldProcess
+from tools.benchmark.peers import Peer
+from tools.benchmark.results import TENFOLD, UNCACHED, Startup
+from tools.errors import ToolError
+from tools.peers.workloads import Workload
 
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    peak_rss_bytes: int
-
-
-@dataclass(frozen=True)
-class Startup:
-    model: str
-    weight_bytes: int
-    tenfold: Cost
-    #: The framework that exported the model, in its quickest configuration.
-    baseline: Cost | None
-
-    @property
-    def memory_budget_bytes(self) -> float:
-        return 1.2 * self.weight_bytes + 60e6
+#: A contender is not started again once its starts have taken this long.
+_ENOUGH_SECONDS = 1.0
 
 
 def measure(
-    model: Model, tenfold: Tenfold, baselines: list[Peer], cpus: Sequence[int], *, rounds: int
-) -> Startup:
-    own = [_tenfold_cost(tenfold, model, cpus) for _ in range(rounds)]
-    theirs = [_peer_cost(peer, model, cpus) for peer in baselines]
-    return Startup(
-        model.name,
-        model.weight_bytes(),
-        Cost(min(cost.seconds for cost in own), max(cost.peak_rss_bytes for cost in own)),
-        min(theirs, key=lambda cost: cost.seconds, default=None),
-    )
+    program: str, workload: Workload, peers: list[Peer], cpus: Sequence[int], rounds: int
+) -> Iterator[Startup]:
+    def start_peer(peer: Peer) -> Contender:
+        process = PeerProcess(peer, cpus)
+        process.start_loading(workload, 1)
+        return process
+
+    start_own = partial(TenfoldProcess, program, workload, 1, cpus)
+    starters: dict[str, Callable[[], Contender]] = {
+        TENFOLD: start_own,
+        UNCACHED: partial(start_own, is_cached=False),
+        **{peer.title: partial(start_peer, peer) for peer in peers if not peer.is_variant},
+    }
+    with suppress(ToolError):
+        _once(workload, TENFOLD, start_own)  # Fills the cache.
+    for title, start in starters.items():
+        runs: list[Startup] = []
+        # The table of calls tells why a contender fails.
+        with suppress(ToolError):
+            while len(runs) < rounds and sum(it.first_result_s for it in runs) < _ENOUGH_SECONDS:
+                runs.append(_once(workload, title, start))
+            yield min(runs, key=lambda run: run.first_result_s)
 
 
-def _tenfold_cost(tenfold: Tenfold, model: Model, cpus: Sequence[int]) -> Cost:
-    with tempfile.TemporaryDirectory() as folder:
-        inputs, output = model.benchmark_case.inputs, Path(folder) / "outputs.npz"
-        run = tenfold.call("run", model.paths[0], "--inputs", inputs, "--output", output, cpus=cpus)
-    return Cost(run.seconds, run.peak_rss_bytes)
-
-
-def _peer_cost(peer: Peer, model: Model, cpus: Sequence[int]) -> Cost:
-    start = time.perf_counter()
-    with closing(Worker(peer, model, cpus)) as worker:
-        worker.first_error()
-        return Cost(time.perf_counter() - start, worker.peak_rss_bytes())
+def _once(workload: Workload, title: str, start: Callable[[], Contender]) -> Startup:
+    began = time.perf_counter()
+    with closing(start()) as contender:
+        contender.wait_until_loaded()
+        loaded = time.perf_counter() - began
+        contender.median_ms(0)
+        first_result = time.perf_counter() - began
+        return Startup(workload.name, title, loaded, first_result, contender.peak_rss_bytes())

@@ -1,8 +1,9 @@
-"""`python -m tools.peers.convert MODEL tflite|onnx`: converts a SavedModel for the peers.
+"""`python -m tools.peers.convert WORKLOAD FORMAT BATCH...`: converts a SavedModel for the peers.
 
 The shapes are fixed to the benchmark's, since every peer is fastest that way.
 """
 
+import functools
 import resource
 import sys
 from pathlib import Path
@@ -15,7 +16,8 @@ import tf2onnx
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from tools import cache
-from tools.catalog import MODELS
+from tools.peers import arrays
+from tools.peers.workloads import WORKLOADS
 
 # tf2onnx can exhaust a machine's memory. Under a cap, it fails instead.
 _MEMORY_CAP = 10 << 30
@@ -69,22 +71,27 @@ def respell_gelu(graph: Any) -> None:
         erfc.input.append(constant(f"{erfc.name}/one", 1.0))
 
 
-def main(name: str, file_format: str) -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_CAP, _MEMORY_CAP))
-    model = MODELS[name]
-    loaded = tf.saved_model.load(str(model.paths[0]))
+def convert(loaded: Any, inputs: dict[str, Any], path: Path) -> None:
     signature = loaded.signatures["serving_default"]
-    inputs = dict(np.load(model.benchmark_case.inputs))
     specs = [tf.TensorSpec(value.shape, value.dtype, key) for key, value in inputs.items()]
     function = tf.function(lambda *values: signature(**dict(zip(inputs, values, strict=True))))
+    if path.suffix == ".tflite":
+        to_tflite(function, specs, loaded, path)
+    else:
+        to_onnx(function, specs, path)
 
-    target = model.converted(file_format)
-    with cache.staged(target.parent) as folder:
-        if file_format == "tflite":
-            to_tflite(function, specs, loaded, folder / target.name)
-        else:
-            to_onnx(function, specs, folder / target.name)
+
+def main(name: str, file_format: str, *batches: str) -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_CAP, _MEMORY_CAP))
+    workload = WORKLOADS[name]
+    load = functools.cache(tf.saved_model.load)
+    for batch in map(int, batches):
+        traced_for_batch = workload.path.with_name(f"saved_model-{batch}")
+        loaded = load(str(traced_for_batch if traced_for_batch.exists() else workload.path))
+        target = workload.converted(file_format, batch)
+        with cache.staged(target.parent) as folder:
+            convert(loaded, arrays.inputs(workload, batch), folder / target.name)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2])
+    main(*sys.argv[1:])

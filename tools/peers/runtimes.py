@@ -1,24 +1,32 @@
-"""Loads a model in each peer, at its fastest settings that still compute in f32.
+"""Loads a model in each peer, at its fastest settings that keep the model's precision.
 
 Every loader imports its own runtime, so that a process pays for no other.
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
-
-from tools.catalog import Model
 
 Inputs = dict[str, Any]
 #: Runs the model once on the inputs that it was loaded with, and returns the outputs by name.
 Call = Callable[[], Mapping[str, Any]]
 
 
-def tensorflow(model: Model, inputs: Inputs, threads: int, *, compiled: bool = False) -> Call:
+@lru_cache(maxsize=1)
+def _saved_model(path: Path, threads: int) -> Any:
+    """It stays loaded for the next batch size."""
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(threads)
     tf.config.threading.set_inter_op_parallelism_threads(threads)
-    loaded = tf.saved_model.load(str(model.paths[0]))
+    return tf.saved_model.load(str(path))
+
+
+def tensorflow(path: Path, inputs: Inputs, threads: int, *, compiled: bool = False) -> Call:
+    import tensorflow as tf
+
+    loaded = _saved_model(path, threads)
     tensors = {name: tf.constant(value) for name, value in inputs.items()}
     function = loaded.signatures["serving_default"]
     if compiled:
@@ -32,23 +40,29 @@ def tensorflow(model: Model, inputs: Inputs, threads: int, *, compiled: bool = F
     return call
 
 
-def xla(model: Model, inputs: Inputs, threads: int) -> Call:
-    return tensorflow(model, inputs, threads, compiled=True)
+def xla(path: Path, inputs: Inputs, threads: int) -> Call:
+    return tensorflow(path, inputs, threads, compiled=True)
 
 
-def litert(model: Model, inputs: Inputs, threads: int) -> Call:
-    from ai_edge_litert.interpreter import Interpreter
+def litert(path: Path, inputs: Inputs, threads: int, *, kernels: str = "AUTO") -> Call:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    interpreter = Interpreter(str(model.converted("tflite")), num_threads=threads)
-    interpreter.allocate_tensors()
+    interpreter = Interpreter(
+        str(path), num_threads=threads, experimental_op_resolver_type=OpResolverType[kernels]
+    )
     # The signature runner would check shapes and copy the outputs on every call.
     runner = interpreter.get_signature_runner()
-    feeds = {port["index"]: inputs[name] for name, port in runner.get_input_details().items()}
+    ports = runner.get_input_details()
+    feeds = {port["index"]: inputs[name] for name, port in ports.items()}
     views = {
         name: interpreter.tensor(port["index"])
         for name, port in runner.get_output_details().items()
     }
     del runner
+    for name, port in ports.items():
+        if tuple(port["shape"]) != inputs[name].shape:
+            interpreter.resize_tensor_input(port["index"], inputs[name].shape)
+    interpreter.allocate_tensors()
 
     def call() -> Mapping[str, Any]:
         for index, value in feeds.items():
@@ -59,19 +73,19 @@ def litert(model: Model, inputs: Inputs, threads: int) -> Call:
     return call
 
 
-def onnxruntime(model: Model, inputs: Inputs, threads: int) -> Call:
+def onnxruntime(path: Path, inputs: Inputs, threads: int) -> Call:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
-    session = ort.InferenceSession(model.converted("onnx"), options, ["CPUExecutionProvider"])
+    session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda: dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def openvino(model: Model, inputs: Inputs, threads: int) -> Call:
+def openvino(path: Path, inputs: Inputs, threads: int) -> Call:
     import openvino as ov
 
     settings = {
@@ -82,11 +96,16 @@ def openvino(model: Model, inputs: Inputs, threads: int) -> Call:
         # The benchmark has pinned the process already.
         "ENABLE_CPU_PINNING": False,
     }
-    compiled = ov.Core().compile_model(str(model.converted("onnx")), "CPU", settings)
+    core = ov.Core()
+    source: Any = str(path)
+    if path.suffix == ".tflite":
+        source = core.read_model(source)
+        source.reshape({name: list(value.shape) for name, value in inputs.items()})
+    compiled = core.compile_model(source, "CPU", settings)
     request = compiled.create_infer_request()
     for name, value in inputs.items():
         request.set_tensor(name, ov.Tensor(value))
-    ports = {port.get_any_name(): port for port in compiled.outputs}
+    ports = {name: port for port in compiled.outputs for name in port.get_names()}
 
     def call() -> Mapping[str, Any]:
         results = request.infer(share_outputs=True)
@@ -95,17 +114,17 @@ def openvino(model: Model, inputs: Inputs, threads: int) -> Call:
     return call
 
 
-def jax(model: Model, inputs: Inputs, _threads: int) -> Call:
+def jax(path: Path, inputs: Inputs, _threads: int) -> Call:
     """XLA sizes its thread pool by the process's CPU affinity."""
     import jax
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    function = jax.jit(jax.export.deserialize(bytearray(model.paths[0].read_bytes())).call)
+    function = jax.jit(jax.export.deserialize(bytearray(path.read_bytes())).call)
     argument = jax.device_put(inputs["arg0"])
     return lambda: {"result0": function(argument).block_until_ready()}
 
 
-LOADERS: dict[str, Callable[[Model, Inputs, int], Call]] = {
+LOADERS: dict[str, Callable[[Path, Inputs, int], Call]] = {
     "tensorflow": tensorflow,
     "xla": xla,
     "litert": litert,

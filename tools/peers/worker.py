@@ -1,42 +1,46 @@
-"""`python -m tools.peers.worker RUNTIME MODEL THREADS`: times one peer on request.
+"""`python -m tools.peers.worker RUNTIME THREADS`: times one peer on request.
 
-The worker answers with one number to a line. The first answer is the relative error of its
-first result. Then each request is a time in seconds, and its answer the median call in
-milliseconds. Between requests the worker is blocked on its standard input.
+Each request is a line with a JSON list, and is answered by a line with a number. Between requests
+the worker is blocked on its standard input.
+
+| request | answer |
+|---|---|
+| `["load", WORKLOAD, BATCH, PATH]` | 0 |
+| `["time", SECONDS]` | the median call in milliseconds; it makes one at least |
+| `["error"]` | the relative error of the last call's outputs |
+| `["rest"]` | 0, once its threads are idle |
 """
 
+import json
 import os
 import statistics
 import sys
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tools.catalog import MODELS
-from tools.peers.runtimes import LOADERS, Call
-
-_FEWEST_CALLS = 3
+from tools.peers import arrays
+from tools.peers.runtimes import LOADERS
+from tools.peers.workloads import WORKLOADS
 
 
-def relative_error(actual: Mapping[str, Any], expected: Mapping[str, Any]) -> float:
-    errors = []
-    for name, value in expected.items():
-        np.testing.assert_equal(tuple(actual[name].shape), value.shape)
-        errors.append(np.abs(np.asarray(actual[name]) - value).max() / np.abs(value).max())
-    return float(np.max(errors))
+class Loaded:
+    def __init__(self, runtime: str, threads: int, name: str, batch: int, path: str) -> None:
+        self.workload, self.batch = WORKLOADS[name], batch
+        self.call = LOADERS[runtime](Path(path), arrays.inputs(self.workload, batch), threads)
+        self.outputs: Mapping[str, Any] = {}
 
-
-def median_ms(call: Call, seconds: float) -> float:
-    call()  # Wakes the threads, and refills the caches after another peer's turn.
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < _FEWEST_CALLS or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1e3
+    def median_ms(self, seconds: float) -> float:
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while not times or time.perf_counter() < deadline:
+            # LiteRT refuses to run while its outputs are held.
+            self.outputs = {}
+            start = time.perf_counter()
+            self.outputs = self.call()
+            times.append(time.perf_counter() - start)
+        return statistics.median(times) * 1e3
 
 
 def wait_until_idle() -> None:
@@ -49,19 +53,23 @@ def wait_until_idle() -> None:
     raise RuntimeError("the runtime's threads keep spinning")
 
 
-def main(runtime: str, name: str, threads: str) -> None:
+def main(runtime: str, threads: str) -> None:
     # Runtimes print to the standard output too, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    model = MODELS[name]
-    case = model.benchmark_case
-    call = LOADERS[runtime](model, dict(np.load(case.inputs)), int(threads))
-    print(relative_error(call(), np.load(case.expected)), file=answers)
-    for request in sys.stdin:
-        median = median_ms(call, float(request))
-        wait_until_idle()
-        print(median, file=answers)
+    for line in sys.stdin:
+        answer = 0.0
+        match json.loads(line):
+            case ["load", name, batch, path]:
+                loaded = Loaded(runtime, int(threads), name, batch, path)
+            case ["time", seconds]:
+                answer = loaded.median_ms(seconds)
+            case ["error"]:
+                answer = arrays.relative_error(loaded.outputs, loaded.workload, loaded.batch)
+            case _:
+                wait_until_idle()
+        print(answer, file=answers)
 
 
 if __name__ == "__main__":

@@ -80,9 +80,7 @@ impl Engine {
 
     /// Plans a function of a verified module. Nothing is folded: every op runs when the plan does.
     pub fn compile(&self, module: Module, function: Function) -> Result<Plan> {
-        let plan = interrupt::never(|| self.plan(module, function));
-        self.weights.shelve();
-        plan
+        interrupt::never(|| self.plan(module, function))
     }
 
     fn plan(&self, mut module: Module, function: Function) -> Result<Plan> {

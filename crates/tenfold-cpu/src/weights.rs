@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::hash::Hash;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use rustc_hash::FxHashMap;
@@ -93,15 +95,20 @@ pub struct Cache {
     shelf: Option<Box<dyn Shelf>>,
     /// Those that the shelf lacks, with their names there.
     fresh: Mutex<Vec<(u128, Arc<dyn AnyPacked>)>>,
+    has_fresh: AtomicBool,
 }
 
 impl Cache {
     pub fn new(shelf: Option<Box<dyn Shelf>>) -> Cache {
-        Cache { live: Mutex::default(), shelf, fresh: Mutex::default() }
+        Cache { live: Mutex::default(), shelf, fresh: Mutex::default(), has_fresh: false.into() }
     }
 
-    /// Puts what was packed lately on the shelf, all together.
+    /// Puts what was packed lately on the shelf, all together. After a call, that includes what
+    /// kernels have added to it.
     pub fn shelve(&self) {
+        if !self.has_fresh.load(Relaxed) || !self.has_fresh.swap(false, Relaxed) {
+            return;
+        }
         let fresh = std::mem::take(&mut *lock(&self.fresh));
         if let Some(shelf) = self.shelf.as_ref().filter(|_| !fresh.is_empty()) {
             shelf.put(&Vec::from_iter(fresh.iter().map(|(name, packed)| (*name, packed.saved()))));
@@ -195,6 +202,7 @@ impl Engine {
         live.insert(key, Arc::downgrade(&packed) as Weak<dyn AnyPacked>);
         if let Some(name) = name.filter(|_| !is_restored) {
             lock(&self.weights.fresh).push((name, packed.clone()));
+            self.weights.has_fresh.store(true, Relaxed);
         }
         Ok(packed)
     }

@@ -4,7 +4,7 @@
 //! which does not compile until it names every field. Only the build that saved some bytes may
 //! restore them, and only once it has checked that they are intact: kernels trust their sizes.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::buffer::{ALIGNMENT, SharedBytes};
 use crate::{AlignedBuffer, Isa};
@@ -135,6 +135,19 @@ impl<T: Storable> Storable for Option<T> {
 
     fn restore(restorer: &mut Restorer) -> Option<Self> {
         if bool::restore(restorer)? { T::restore(restorer).map(Some) } else { Some(None) }
+    }
+}
+
+/// What a kernel finds out when it first runs is saved too.
+impl<T: Storable> Storable for OnceLock<T> {
+    fn save<'a>(&'a self, saver: &mut Saver<'a>) {
+        let value = self.get();
+        saver.number(usize::from(value.is_some()));
+        value.into_iter().for_each(|value| value.save(saver));
+    }
+
+    fn restore(restorer: &mut Restorer) -> Option<Self> {
+        Some(Option::<T>::restore(restorer)?.map_or_else(OnceLock::new, OnceLock::from))
     }
 }
 

@@ -112,7 +112,8 @@ impl Plan {
     }
 
     /// As [`Plan::run`], but an input that nothing else shares may be updated in place to give a
-    /// result, and is then left empty. If the call fails, all inputs are as they were.
+    /// result, and is then left empty. If the call fails, all inputs are as they were. If it
+    /// succeeds, weights that are newly packed go on the engine's shelf.
     pub fn run_in_place(&self, inputs: &mut [Tensor]) -> Result<Vec<Tensor>> {
         self.check(inputs)?;
         let mut taken = Vec::new();
@@ -126,6 +127,8 @@ impl Plan {
         let results = self.execute(inputs, &mut taken, |_, step, frame| step.run(context, frame));
         if results.is_err() {
             taken.into_iter().for_each(|(input, _, tensor)| inputs[input] = tensor);
+        } else {
+            self.engine.weights.shelve();
         }
         results
     }

@@ -42,7 +42,7 @@ pub struct PackedFilter {
     balance: Balance,
 }
 
-crate::storable!(PackedFilter { isa, algorithm, shape, data });
+crate::storable!(PackedFilter { isa, algorithm, shape, data, balance });
 
 impl PackedFilter {
     /// Packs `filter` for the context's instruction set, with output channel `o` times `scale[o]`.

@@ -36,7 +36,7 @@ pub struct PackedMatrix {
     balance: Balance,
 }
 
-crate::storable!(PackedMatrix { isa, rows, columns, data, narrow });
+crate::storable!(PackedMatrix { isa, rows, columns, data, narrow, balance });
 
 impl PackedMatrix {
     /// Packs `matrix` for the context's instruction set, with column `j` times `scale[j]`.

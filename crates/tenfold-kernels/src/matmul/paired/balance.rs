@@ -22,13 +22,18 @@ const PARTS: usize = 8;
 
 /// A weight's scales, found when a product first needs them.
 #[derive(Default)]
-pub(crate) struct Balance(OnceLock<Option<Factors>>);
+pub(crate) struct Balance {
+    factors: OnceLock<Option<Factors>>,
+}
 
 struct Factors {
     depths: Vec<f32>,
     inverse_depths: Vec<f32>,
     columns: Vec<f32>,
 }
+
+crate::storable!(Balance { factors });
+crate::storable!(Factors { depths, inverse_depths, columns });
 
 /// Weight `(k, j)` is about as large as `depths[k] * columns[j]`. All are null or none is.
 #[derive(Clone, Copy)]
@@ -73,7 +78,9 @@ impl Balance {
         let mut rhs = Rhs::packed(kernels, packed.as_ptr(), depth, columns);
         if pays([rows, columns], depth) && context.pairs_terms() {
             let whole = &packed[..columns / kernels.panel * rhs.panel_stride];
-            if let Some(factors) = self.0.get_or_init(|| measure(context, kernels, whole, depth)) {
+            if let Some(factors) =
+                self.factors.get_or_init(|| measure(context, kernels, whole, depth))
+            {
                 rhs.scales = Scales {
                     depths: factors.depths.as_ptr(),
                     inverse_depths: factors.inverse_depths.as_ptr(),

@@ -89,7 +89,9 @@ class Run:
             name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
             self._results.machine = {"cpu": name[1] if name else "CPU", **limits}
         for threads in [] if options.no_calls else options.threads:
-            session = latency.Session(program.program, cores[:threads], options.rounds, options.seconds)
+            session = latency.Session(
+                program.program, cores[:threads], options.rounds, options.seconds
+            )
             with closing(session):
                 for workload in options.models:
                     self._time_calls(session, workload, threads)

@@ -32,7 +32,14 @@ def prepare(workload: Workload, batches: list[int], peers: list[Peer]) -> None:
         if missing:
             settings = _CONVERTER_SETTINGS[file_format]
             try:
-                _make(workload, "tools.peers.convert", workload.name, file_format, *missing, **settings)
+                _make(
+                    workload,
+                    "tools.peers.convert",
+                    workload.name,
+                    file_format,
+                    *missing,
+                    **settings,
+                )
             except ToolError as error:
                 # The peers that need the file fail in their turn, and the table says so.
                 print(f"warning: {error}", file=sys.stderr)

@@ -39,7 +39,9 @@ def svg(rows: list[Latency]) -> str:
     parts += [_mark(x(ratio), y(row.model), row.batch, row.threads) for row, ratio in ratios]
     size = f'width="{_LEFT + _WIDTH + 20}" height="{bottom + 28}"'
     start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif"'
-    return "\n".join([f'{start} font-size="12">', f'<rect {size} fill="#fff"/>', *parts, "</svg>\n"])
+    return "\n".join(
+        [f'{start} font-size="12">', f'<rect {size} fill="#fff"/>', *parts, "</svg>\n"]
+    )
 
 
 def _mark(x: int, y: int, batch: int, threads: int) -> str:

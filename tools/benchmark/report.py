@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from typing import Any
 
 from tools.benchmark.peers import PEERS
 from tools.benchmark.results import TENFOLD, UNCACHED, Latency, Results, Startup
@@ -39,7 +40,9 @@ def markdown(results: Results, workloads: list[Workload]) -> str:
     starts = {
         workload.title: own
         for workload in workloads
-        if (own := {it: run for it in _TITLES if (run := results.startups.get((workload.name, it)))})
+        if (
+            own := {it: run for it in _TITLES if (run := results.startups.get((workload.name, it)))}
+        )
     }
     if starts:
         sections += [
@@ -51,7 +54,7 @@ def markdown(results: Results, workloads: list[Workload]) -> str:
     return "\n\n".join(sections)
 
 
-def _machine(machine: dict[str, float | str]) -> str:
+def _machine(machine: dict[str, Any]) -> str:
     return (
         "One core of the {cpu} ({isa}) peaks at {peak_gflops:.0f} GFLOP/s, and reads memory at\n"
         "{memory_gb_per_s:.0f} GB/s. A large matrix product reaches {product_percent:.0f}% of that"

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tools.errors import ToolError
 
@@ -54,7 +55,7 @@ class Results:
         try:
             saved = json.loads(path.read_text()) if path.exists() else {}
             #: The CPU's name, and what `tenfold tune --limits` tells of it.
-            self.machine: dict[str, float | str] = saved.get("machine", {})
+            self.machine: dict[str, Any] = saved.get("machine", {})
             latencies = [Latency(**row) for row in saved.get("latency", [])]
             startups = [Startup(**row) for row in saved.get("startup", [])]
         except (ValueError, TypeError, AttributeError) as error:

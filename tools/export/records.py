@@ -22,7 +22,10 @@ def write_cases(
         outputs = {name: np.asarray(value) for name, value in run(inputs).items()}
         for name, value in outputs.items():
             # Against outputs that vanish or overflow, a comparison proves nothing.
-            if not np.isfinite(value).all() or (value.std() if value.size > 1 else abs(value)) < 1e-3:
+            if (
+                not np.isfinite(value).all()
+                or (value.std() if value.size > 1 else abs(value)) < 1e-3
+            ):
                 raise ValueError(f"output {name} of case {index} is degenerate: {value}")
         case = Case(folder / "cases", index)
         np.savez(case.inputs, allow_pickle=False, **inputs)

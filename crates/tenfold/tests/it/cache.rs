@@ -68,7 +68,7 @@ fn a_model_from_the_cache_is_the_same_model() {
         "sharded",
         "objects",
         "version_one",
-        "placeholders.pb",
+        "text/frozen.pb",
         "records/composites",
         "text/tables",
     ];

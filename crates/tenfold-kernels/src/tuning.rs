@@ -52,10 +52,18 @@ choices! {
     block_depth: 1024, [256, 512], Products;
     /// Elements of a product's left-hand side that stay in L2 while the panels pass.
     left_block: 64 << 10, [32 << 10, 128 << 10, 256 << 10], Products;
+    /// Large products pair their terms never (0), on cores known to gain from it (1), or always (2).
+    pairing: 1, [0, 2], Products;
     /// Winograd is used if its estimated cost is below this share of a direct convolution's.
     winograd_percent: 90, [0, 60, 130], Convolutions;
     /// 1 if a depthwise convolution joins the 1 × 1 convolutions around it.
     joins_separable: 1, [0], Separable;
     /// The least work worth handing to another core, which must fetch its operands from this one.
     task_nanos: 4_000, [2_000, 8_000, 16_000], SmallProducts;
+}
+
+impl Tuning {
+    pub(crate) fn pairs_terms(&self, isa: crate::Isa) -> bool {
+        self.pairing == 2 || self.pairing == 1 && isa.has_spare_adders()
+    }
 }

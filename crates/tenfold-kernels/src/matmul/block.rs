@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
+use super::halves::Format;
 use super::paired::{self, Scales};
 use super::tile::{Kernels, Lhs, Prefetch, Strip, TILE_ROWS, TWIN_ROWS};
 use crate::Context;
@@ -36,6 +37,8 @@ pub(crate) struct Rhs {
     pub columns: usize,
     /// What [`paired`] products need, if they may be used.
     pub scales: Scales,
+    /// Present if each element is two weights, which no [`Product`] takes.
+    pub halves: Option<Format>,
 }
 
 impl Rhs {
@@ -43,7 +46,7 @@ impl Rhs {
     #[inline]
     pub fn packed(kernels: &Kernels, data: *const f32, depth: usize, columns: usize) -> Self {
         let (panel_stride, scales) = (depth * kernels.panel, Scales::NONE);
-        Self { data, panel_stride, row_stride: None, first_row: 0, columns, scales }
+        Self { data, panel_stride, row_stride: None, first_row: 0, columns, scales, halves: None }
     }
 
     /// A matrix with dense rows, read where it lies. Its columns are whole vectors.
@@ -61,6 +64,7 @@ impl Rhs {
             first_row: 0,
             columns,
             scales: Scales::NONE,
+            halves: None,
         }
     }
 

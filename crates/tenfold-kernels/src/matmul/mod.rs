@@ -3,6 +3,7 @@
 mod batched;
 pub(crate) mod block;
 pub(crate) mod dot;
+mod halves;
 pub(crate) mod microkernel;
 pub(crate) mod pack;
 pub(crate) mod paired;
@@ -202,6 +203,10 @@ unsafe fn multiply_rows(
     rhs: Rhs,
     target: Target,
 ) {
+    if let Some(format) = rhs.halves {
+        // SAFETY: the contract is the same.
+        return unsafe { halves::multiply(isa, kernels, (a, scale), rows, (rhs, format), target) };
+    }
     let depth = a.columns;
     let first_row = |row: usize| a.data.as_ptr().wrapping_add(row * a.row_stride);
     let dense = a.column_stride == 1 || depth <= 1;

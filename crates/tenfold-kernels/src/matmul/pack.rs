@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::MatrixView;
 use super::block::Rhs;
 use super::dot::FEW;
+use super::halves::{self, Format};
 use super::paired::Balance;
 use super::tile::Kernels;
 use crate::bounds::volume;
@@ -34,9 +35,11 @@ pub struct PackedMatrix {
     /// The columns one after another, if there are so few that a vector of them is mostly padding.
     narrow: Vec<f32>,
     balance: Balance,
+    /// Present if each element of `data` is two weights.
+    halves: Option<Format>,
 }
 
-crate::storable!(PackedMatrix { isa, rows, columns, data, narrow, balance });
+crate::storable!(PackedMatrix { isa, rows, columns, data, narrow, balance, halves });
 
 impl PackedMatrix {
     /// Packs `matrix` for the context's instruction set, with column `j` times `scale[j]`.
@@ -93,7 +96,13 @@ impl PackedMatrix {
                 (0..columns).flat_map(|column| data[column..].iter().step_by(kernels.lanes)),
             );
         }
-        Self { isa: context.isa(), rows, columns, data, narrow, balance: Balance::default() }
+        let (balance, mut halves) = (Balance::default(), None);
+        if let Some((format, words)) = halves::narrow(context, &kernels, &data, rows) {
+            // The scales can only be found while the weights are wide.
+            balance.panels(context, &kernels, &data, [usize::MAX, rows, columns]);
+            (data, halves) = (words, Some(format));
+        }
+        Self { isa: context.isa(), rows, columns, data, narrow, balance, halves }
     }
 
     /// The depth of the product.
@@ -122,7 +131,12 @@ impl PackedMatrix {
     #[inline]
     pub(crate) fn panels(&self, context: &Context, kernels: &Kernels, rows: usize) -> Rhs {
         assert_eq!(self.isa, context.isa(), "the matrix was packed for another instruction set");
-        self.balance.panels(context, kernels, &self.data, [rows, self.rows, self.columns])
+        let sizes = [rows, self.rows, self.columns];
+        if self.halves.is_none() {
+            return self.balance.panels(context, kernels, &self.data, sizes);
+        }
+        let words = Rhs::packed(kernels, self.data.as_ptr(), self.rows / 2, self.columns);
+        Rhs { scales: self.balance.known_scales(sizes), halves: self.halves, ..words }
     }
 }
 

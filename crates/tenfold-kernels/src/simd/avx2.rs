@@ -127,6 +127,10 @@ impl Vector for F32x8 {
             Self(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0))));
         fn shift_from_exponent(self) -> Self =
             Self(_mm256_castsi256_ps(_mm256_srli_epi32::<23>(_mm256_castps_si256(self.0))));
+        fn shift_left_16(self) -> Self =
+            Self(_mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_castps_si256(self.0))));
+        fn shift_right_signed_3(self) -> Self =
+            Self(_mm256_castsi256_ps(_mm256_srai_epi32::<3>(_mm256_castps_si256(self.0))));
         fn exchange(self, distance: usize) -> Self = Self(match distance {
             1 => _mm256_permute_ps::<0xb1>(self.0),
             2 => _mm256_permute_ps::<0x4e>(self.0),

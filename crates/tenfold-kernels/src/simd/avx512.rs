@@ -94,6 +94,10 @@ impl Vector for F32x16 {
             Self(_mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(self.0))));
         fn shift_from_exponent(self) -> Self =
             Self(_mm512_castsi512_ps(_mm512_srli_epi32::<23>(_mm512_castps_si512(self.0))));
+        fn shift_left_16(self) -> Self =
+            Self(_mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_castps_si512(self.0))));
+        fn shift_right_signed_3(self) -> Self =
+            Self(_mm512_castsi512_ps(_mm512_srai_epi32::<3>(_mm512_castps_si512(self.0))));
         fn exchange(self, distance: usize) -> Self = Self(match distance {
             1 => _mm512_permute_ps::<0xb1>(self.0),
             2 => _mm512_permute_ps::<0x4e>(self.0),

@@ -239,6 +239,10 @@ pub(crate) trait Vector:
     fn shift_to_exponent(self) -> Self;
     /// Shifts the bits right by 23, filling with zeros.
     fn shift_from_exponent(self) -> Self;
+    /// Shifts the bits left by 16.
+    fn shift_left_16(self) -> Self;
+    /// Shifts the bits right by 3, filling with the sign.
+    fn shift_right_signed_3(self) -> Self;
     /// Moves lane `i` to lane `i ^ distance`, for a power of two below the lane count.
     fn exchange(self, distance: usize) -> Self;
     fn first(self) -> f32;

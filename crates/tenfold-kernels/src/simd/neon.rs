@@ -88,6 +88,10 @@ impl Vector for F32x4 {
             Self(vreinterpretq_f32_u32(vshlq_n_u32::<23>(vreinterpretq_u32_f32(self.0))));
         fn shift_from_exponent(self) -> Self =
             Self(vreinterpretq_f32_u32(vshrq_n_u32::<23>(vreinterpretq_u32_f32(self.0))));
+        fn shift_left_16(self) -> Self =
+            Self(vreinterpretq_f32_u32(vshlq_n_u32::<16>(vreinterpretq_u32_f32(self.0))));
+        fn shift_right_signed_3(self) -> Self =
+            Self(vreinterpretq_f32_s32(vshrq_n_s32::<3>(vreinterpretq_s32_f32(self.0))));
         fn exchange(self, distance: usize) -> Self =
             Self(if distance == 1 { vrev64q_f32(self.0) } else { vextq_f32::<2>(self.0, self.0) });
         fn first(self) -> f32 = vgetq_lane_f32::<0>(self.0);

@@ -116,6 +116,8 @@ impl<const N: usize> Vector for Lanes<N> {
             f32::from_bits(self.0[i].to_bits().wrapping_add(other.0[i].to_bits()));
         fn shift_to_exponent(self) -> Lanes = f32::from_bits(self.0[i].to_bits() << 23);
         fn shift_from_exponent(self) -> Lanes = f32::from_bits(self.0[i].to_bits() >> 23);
+        fn shift_left_16(self) -> Lanes = f32::from_bits(self.0[i].to_bits() << 16);
+        fn shift_right_signed_3(self) -> Lanes = f32::from_bits((self.0[i].to_bits() as i32 >> 3) as u32);
         fn exchange(self, distance: usize) -> Lanes = self.0[i ^ distance];
     }
 

@@ -97,6 +97,8 @@ impl<V: Vector> Vector for Pair<V> {
         add_bits(other) -> Self;
         shift_to_exponent() -> Self;
         shift_from_exponent() -> Self;
+        shift_left_16() -> Self;
+        shift_right_signed_3() -> Self;
     }
 
     #[inline(always)]

@@ -102,6 +102,43 @@ fn packed_products_match_a_plain_loop() {
 }
 
 #[test]
+fn weights_that_fit_16_bits_take_half_the_memory_and_give_the_same_product() {
+    let (rng, [depth, columns]) = (&mut Rng::with_seed(5), [496, 539]);
+    let tiny = 2_f32.powi(-24);
+    // The bits that are kept, a weight at the edge of the format, and whether it is inside.
+    let cases = [
+        (0xffff_0000, 2_f32.powi(-100), true),
+        (0xffff_e000, -tiny, true),
+        (0xffff_e000, tiny / 2.0, false),
+        (0xffff_e000, 128.0, false),
+        (0xffff_f000, 0.0, false),
+    ];
+    for ((mask, edge, fits), rows) in
+        cases.into_iter().flat_map(|case| [1, 2, 33].map(|rows| (case, rows)))
+    {
+        let rounded = |value: f32| f32::from_bits(((value + 4.0) - 4.0).to_bits() & mask);
+        let mut b: Vec<f32> = random(rng, depth * columns).into_iter().map(rounded).collect();
+        (b[1], b[2]) = (edge, 0.0);
+        let (a, epilogue) = (random(rng, rows * depth), TestEpilogue::random(rng, rows, columns));
+        let (a, b) =
+            (MatrixView::row_major(&a, rows, depth), MatrixView::row_major(&b, depth, columns));
+        let expected = Vec::from_iter((0..rows * columns).map(|index| {
+            let (i, j) = (index / columns, index % columns);
+            epilogue.apply(i, j, (0..depth).map(|k| at(a, i, k) * at(b, k, j)).sum())
+        }));
+        for context in contexts() {
+            let (packed, mut output) =
+                (PackedMatrix::pack(&context, b, None, &|_| {}), vec![f32::NAN; rows * columns]);
+            assert_eq!(packed.bytes() < 3 * depth * columns, fits, "{mask:x} {edge}");
+            if fits {
+                matmul(&context, a, &packed, &epilogue.borrow(), &mut output, columns);
+                assert_close(&output, &expected, sum_tolerance(depth), (&context, mask, rows));
+            }
+        }
+    }
+}
+
+#[test]
 fn batched_products_match_a_plain_loop() {
     let (rng, contexts) = (&mut Rng::with_seed(2), contexts());
     for [rows, columns, depth] in shapes(rng, 400) {

@@ -37,8 +37,12 @@ fn contexts() -> Vec<Context> {
     let pools = [1, 3].map(|threads| Arc::new(ThreadPool::new(threads)));
     isas()
         .into_iter()
-        .flat_map(|isa| pools.clone().map(|pool| Context::new(isa, pool).pairing(true)))
+        .flat_map(|isa| pools.clone().map(|pool| pairing(Context::new(isa, pool), true)))
         .collect()
+}
+
+fn pairing(context: Context, pairs: bool) -> Context {
+    context.with_tuning(crate::Tuning { pairing: 2 * usize::from(pairs), ..crate::Tuning::DEFAULT })
 }
 
 fn random(rng: &mut Rng, len: usize) -> Vec<f32> {

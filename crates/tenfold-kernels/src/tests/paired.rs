@@ -17,7 +17,7 @@ fn product(
 /// The product with and without pairing, on every instruction set.
 fn both_ways(a: &[f32], b: &[f32], sizes: [usize; 3]) -> Vec<[Vec<f32>; 2]> {
     let pool = Arc::new(ThreadPool::new(1));
-    let context = |isa, pairs| Context::new(isa, pool.clone()).pairing(pairs);
+    let context = |isa, pairs| pairing(Context::new(isa, pool.clone()), pairs);
     isas()
         .into_iter()
         .map(|isa| [true, false].map(|pairs| product(&context(isa, pairs), a, b, sizes)))

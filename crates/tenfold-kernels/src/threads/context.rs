@@ -14,7 +14,6 @@ const MAX_TASKS_PER_THREAD: usize = 4;
 pub struct Context {
     isa: Isa,
     pool: Arc<ThreadPool>,
-    pairs_terms: bool,
     tuning: Tuning,
 }
 
@@ -22,7 +21,7 @@ impl Context {
     /// Panics unless this CPU has `isa`.
     pub fn new(isa: Isa, pool: Arc<ThreadPool>) -> Self {
         assert!(isa.is_available(), "this CPU does not have {}", isa.name());
-        Self { isa, pool, pairs_terms: isa.has_spare_adders(), tuning: Tuning::DEFAULT }
+        Self { isa, pool, tuning: Tuning::DEFAULT }
     }
 
     /// The same threads with other choices.
@@ -44,15 +43,6 @@ impl Context {
     /// The instruction set.
     pub fn isa(&self) -> Isa {
         self.isa
-    }
-
-    /// Turns paired products on or off. They are on where the CPU gains from them.
-    pub fn pairing(self, pairs_terms: bool) -> Self {
-        Self { pairs_terms, ..self }
-    }
-
-    pub(crate) fn pairs_terms(&self) -> bool {
-        self.pairs_terms
     }
 
     /// The pool.

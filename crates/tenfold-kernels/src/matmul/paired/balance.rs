@@ -75,20 +75,26 @@ impl Balance {
         packed: &[f32],
         [rows, depth, columns]: [usize; 3],
     ) -> Rhs {
-        let mut rhs = Rhs::packed(kernels, packed.as_ptr(), depth, columns);
-        if pays([rows, columns], depth) && context.pairs_terms() {
-            let whole = &packed[..columns / kernels.panel * rhs.panel_stride];
-            if let Some(factors) =
-                self.factors.get_or_init(|| measure(context, kernels, whole, depth))
-            {
-                rhs.scales = Scales {
-                    depths: factors.depths.as_ptr(),
-                    inverse_depths: factors.inverse_depths.as_ptr(),
-                    columns: factors.columns.as_ptr(),
-                };
-            }
+        let rhs = Rhs::packed(kernels, packed.as_ptr(), depth, columns);
+        if !pays([rows, columns], depth) || !context.tuning().pairs_terms(context.isa()) {
+            return rhs;
         }
-        rhs
+        let whole = &packed[..columns / kernels.panel * rhs.panel_stride];
+        self.factors.get_or_init(|| measure(context, kernels, whole, depth));
+        Rhs { scales: self.known_scales([rows, depth, columns]), ..rhs }
+    }
+
+    /// The scales for such a product, if it pays and they have been found.
+    #[inline]
+    pub fn known_scales(&self, [rows, depth, columns]: [usize; 3]) -> Scales {
+        match self.factors.get() {
+            Some(Some(factors)) if pays([rows, columns], depth) => Scales {
+                depths: factors.depths.as_ptr(),
+                inverse_depths: factors.inverse_depths.as_ptr(),
+                columns: factors.columns.as_ptr(),
+            },
+            _ => Scales::NONE,
+        }
     }
 }
 

@@ -81,9 +81,7 @@ impl GraphFlags {
         tenfold_tf::passes::optimize_for_export(modules).at(&location)?;
         if suffix.is_none() {
             let files = export_saved_model(signatures, startup).at(&location)?;
-            return write_folder(output, &files).map_err(|cause| {
-                Failure::new(format!("cannot write {}: {cause}", output.display()))
-            });
+            return write_saved_model(output, &files);
         }
         let (_, signature) =
             signatures.pop().ok_or_else(|| Failure::new("the model has no signatures"))?;
@@ -189,6 +187,11 @@ impl GraphFlags {
         }
         Ok(signatures)
     }
+}
+
+pub fn write_saved_model(path: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
+    write_folder(path, files)
+        .map_err(|cause| Failure::new(format!("cannot write {}: {cause}", path.display())))
 }
 
 /// Fills a new folder and then puts it in the place of `path`, which may hold an older SavedModel.

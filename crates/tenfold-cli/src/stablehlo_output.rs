@@ -27,7 +27,7 @@ pub struct StableHloFlags {
     pub composites: bool,
 }
 
-fn parse_shape(text: &str) -> Result<(Option<String>, Vec<SizeChoice>), String> {
+pub fn parse_shape(text: &str) -> Result<(Option<String>, Vec<SizeChoice>), String> {
     let (name, sizes) =
         text.rsplit_once('=').map_or((None, text), |(name, sizes)| (Some(name.into()), sizes));
     let is_word = |size: &str| {

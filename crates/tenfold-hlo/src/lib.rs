@@ -6,6 +6,7 @@
 //! | building programs from formulas | [`Expr`], [`Build`] |
 //! | binding input shapes, and other passes | [`specialize`], [`passes`] |
 //! | files | [`bytecode`], [`jax_export`] |
+//! | differentiating them | [`gradient`] |
 //! | running them plainly | [`interpreter`] |
 //! | random programs, to test what must agree with the interpreter | [`random`] |
 //!
@@ -29,6 +30,7 @@ mod custom_calls;
 pub mod expr;
 mod fold;
 mod foreign;
+pub mod gradient;
 pub mod interpreter;
 pub mod interrupt;
 pub mod jax_export;

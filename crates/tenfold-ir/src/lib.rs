@@ -7,6 +7,7 @@
 //! | declaring an op | [`declare_op!`], [`OpDef`], [`OpView`], [`Registry`] |
 //! | making and changing programs | [`Builder`], [`rewrite`], [`passes`] |
 //! | finding facts about values | [`dataflow`] |
+//! | differentiating programs | [`reverse`] |
 //! | reading and writing MLIR | [`text`] |
 //! | functions and symbols | [`func`], [`SymbolTable`] |
 //!
@@ -38,6 +39,7 @@ pub mod passes;
 mod quantized;
 mod reference;
 mod registry;
+pub mod reverse;
 pub mod rewrite;
 mod shape;
 mod symbols;

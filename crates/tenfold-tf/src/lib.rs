@@ -5,6 +5,7 @@ pub mod composition;
 pub mod device;
 pub mod executor;
 pub mod formats;
+pub mod gradient;
 pub mod host;
 pub mod ops;
 pub mod passes;

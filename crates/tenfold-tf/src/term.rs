@@ -95,6 +95,11 @@ impl<'b> Term<'b> {
         self.value.ok_or_else(|| error!("uses a value that could not be built"))
     }
 
+    /// The value, unless it could not be built.
+    pub(crate) fn value(self) -> Option<Value> {
+        self.value
+    }
+
     pub fn builder(self) -> &'b Builder {
         self.b
     }

@@ -135,7 +135,7 @@ fn lower(program: &Program, arguments: &[Argument]) -> Result<Module> {
     lowered.map_err(|error| with_host_ops(error, source, function))
 }
 
-fn port_names(inputs: &[&str], outputs: &[&str]) -> Attributes {
+pub(crate) fn port_names(inputs: &[&str], outputs: &[&str]) -> Attributes {
     let joined = |names: &[&str]| Name::from(names.join(","));
     Attributes::new().with("inputs", joined(inputs)).with("outputs", joined(outputs))
 }

@@ -12,7 +12,9 @@ use tenfold_tf::runtime::Backend;
 use crate::backend::Engine;
 pub use crate::composite::Layout;
 pub use crate::export::{Export, SizeChoice, stablehlo};
+pub use crate::formats::editable::Editable;
 pub use crate::formats::has_tensorflow_ops;
+pub use crate::gradient::{Derivative, derivative};
 pub use crate::measure::*;
 pub use crate::to_lite::tflite;
 
@@ -68,6 +70,17 @@ pub fn open_stored(
     tags: Option<&[String]>,
 ) -> tenfold_ir::Result<Option<tenfold_tf::formats::StoredModel>> {
     crate::formats::stored::open(crate::formats::Source::open(path)?, tags)
+}
+
+/// One signature of the model at `path`, for [`tenfold_tf::gradient::open`]. Its outputs are
+/// `fetches`, or all if there are none.
+pub fn differentiable(
+    path: &std::path::Path,
+    options: &crate::Options,
+    signature: Option<&str>,
+    fetches: &[String],
+) -> tenfold_ir::Result<Editable> {
+    crate::formats::editable::read(crate::formats::Source::open(path)?, options, signature, fetches)
 }
 
 /// The model of a verified module of `tfl` ops.

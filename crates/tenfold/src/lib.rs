@@ -28,6 +28,7 @@ mod error;
 mod export;
 mod flops;
 mod formats;
+mod gradient;
 mod inputs;
 #[doc(hidden)]
 pub mod internal;
@@ -50,6 +51,7 @@ pub use cancellation::Cancellation;
 pub use composite::{RaggedTensor, SparseTensor};
 pub use error::{Error, ErrorKind, Result};
 pub use formats::Format;
+pub use gradient::Gradient;
 pub use model::Model;
 pub use options::{Backend, Options};
 pub use outputs::Outputs;

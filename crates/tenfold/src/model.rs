@@ -17,7 +17,7 @@ use crate::variables::Store;
 use crate::{ErrorKind, Format, Options, Outputs, Result, Signature, Tensor};
 
 /// The signatures that are used when none is named, in order of preference.
-const DEFAULT_SIGNATURES: [&str; 5] =
+pub(crate) const DEFAULT_SIGNATURES: [&str; 5] =
     ["serving_default", "main", KERAS_INFERENCE, "default", "__call__"];
 /// The function that Keras 2 would have made `serving_default`.
 const KERAS_INFERENCE: &str = "_default_save_signature";
@@ -29,6 +29,8 @@ pub struct Model {
     signatures: Vec<Signature>,
     engine: Arc<Engine>,
     store: Arc<Store>,
+    /// What it was loaded from, which a transformation reads again.
+    pub(crate) origin: Option<(Source, Options)>,
 }
 
 impl Model {
@@ -66,6 +68,7 @@ impl Model {
             Source::Folder(folder) => Some(folder.clone()),
             Source::File { .. } => None,
         };
+        let origin = Some((source.clone(), options.clone()));
         let cache = ModelCache::open(&source, stamps, options);
         let read = match &cache {
             Some(cache) => cache.read(options),
@@ -73,7 +76,7 @@ impl Model {
         };
         let (format, entries) = read.blame(ErrorKind::Model)?;
         let engine = Engine::for_model(options, cache.as_ref());
-        Ok(Model::on(engine, format, entries, location, folder, options))
+        Ok(Model { origin, ..Model::on(engine, format, entries, location, folder, options) })
     }
 
     pub(crate) fn new(
@@ -99,7 +102,7 @@ impl Model {
         let signatures = entries
             .into_iter()
             .map(|entry| Signature::new(entry, &location, engine.clone(), store.clone()));
-        Model { format, signatures: signatures.collect(), location, engine, store }
+        Model { format, signatures: signatures.collect(), location, engine, store, origin: None }
     }
 
     /// The format that the model was read from.

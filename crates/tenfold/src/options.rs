@@ -142,7 +142,7 @@ impl Options {
     }
 }
 
-fn distinct(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+pub(crate) fn distinct(names: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     let mut seen = std::collections::BTreeSet::new();
     names.into_iter().map(Into::into).filter(|name: &String| seen.insert(name.clone())).collect()
 }

@@ -5,6 +5,7 @@ mod check;
 mod completions;
 mod convert;
 mod diff;
+mod grad;
 mod inspect;
 mod ops;
 mod opt;
@@ -26,6 +27,8 @@ pub enum Command {
     Tune(tune::Tune),
     /// Write a model as MLIR, a portable StableHLO artifact, a GraphDef or a SavedModel
     Convert(convert::Convert),
+    /// Write a model that computes the gradients of another
+    Grad(grad::Grad),
     /// Read MLIR, run passes on it, and write it
     Opt(opt::Opt),
     /// Run StableHLO programs that check themselves
@@ -49,6 +52,7 @@ impl Command {
             Command::Bench(command) => command.run(),
             Command::Tune(command) => command.run(),
             Command::Convert(command) => command.run(),
+            Command::Grad(command) => command.run(),
             Command::Ops(command) => command.run(),
             Command::Diff(command) => command.run(),
         }

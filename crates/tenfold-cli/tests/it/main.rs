@@ -4,6 +4,7 @@ mod check;
 mod clusters;
 mod completions;
 mod data_sets;
+mod grad;
 mod graphs;
 mod input_files;
 mod lite;

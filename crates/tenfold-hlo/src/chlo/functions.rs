@@ -4,6 +4,7 @@ use tenfold_ir::{Attribute, Builder, DType, Elements, Operand, Result, Scalar, T
 use tenfold_ir::{Types, Values, bail, ensure, error, family, smallvec};
 
 use super::{bits, complex, gamma, series, trigonometry, unknown_sizes};
+use crate::gradient::rule::gradients;
 use crate::rules::{Rules, Style, one, op};
 use crate::{Build, Expr};
 
@@ -171,4 +172,27 @@ impl Rules for ConstantLike {
     fn simplify(&self, b: &Builder) -> Option<Values> {
         self.operand.shape().is_static().then(|| self.decompose(b).ok())??
     }
+}
+
+gradients! { |op, g|
+    Acos() -> y => -g / y.sin().conj();
+    Asin() -> y => g / y.cos().conj();
+    Atan(x) => g / (x * x + 1).conj();
+    Acosh() -> y => g / y.unary::<Sinh>().conj();
+    Asinh() -> y => g / y.unary::<Cosh>().conj();
+    Atanh(x) => g / (1.0 - x * x).conj();
+    Cosh(x) => g.times(x.unary::<Sinh>());
+    Sinh(x) => g.times(x.unary::<Cosh>());
+    ErfInv() -> y => g * (y * y).exp() / std::f64::consts::FRAC_2_SQRT_PI;
+    Lgamma(x) => g * x.unary::<Digamma>();
+    Digamma(x) => g * x.full_like(1).binary::<Polygamma>(x);
+    NextAfter(_, towards) => (g, towards.full_like(0));
+    Polygamma(n, x) => {
+        ensure!(!op.step.wanted[0], "is not known with respect to 'n'");
+        ((), g * (n + 1).binary::<Polygamma>(x))
+    };
+    Zeta(x, q) => {
+        ensure!(!op.step.wanted[0], "is not known with respect to 'x'");
+        ((), -g * x * (x + 1).binary::<Zeta>(q))
+    };
 }

@@ -37,6 +37,9 @@ pub static DIALECT: Dialect = Dialect {
     ..Dialect::named("chlo")
 };
 
+pub(crate) const GRADIENTS: &[crate::gradient::rule::Table] =
+    &[functions::GRADIENTS, top_k::GRADIENTS];
+
 /// Builds any op, but decomposes a CHLO op that back ends do not compute themselves.
 pub(crate) fn build(b: &Builder, op: NewOp) -> Result<Values> {
     if op.def.dialect() != "chlo" || [Erf::def(), Erfc::def(), TopK::def()].contains(&op.def) {

@@ -6,6 +6,7 @@ use tenfold_ir::{Builder, DType, Result, Shape, Tensor, Types, Values, ensure, e
 use tenfold_ir::{family, smallvec};
 
 use crate::attributes::ComparisonDirection;
+use crate::gradient::rule::gradients;
 use crate::interpreter::{Data, Run};
 use crate::rules::{Rules, op};
 use crate::{Build, Expr};
@@ -74,4 +75,8 @@ fn order_key(x: &Tensor, position: usize) -> i128 {
     }
     let bits = value.to_f64().to_bits() as i64;
     (if bits < 0 { bits ^ i64::MAX } else { bits }).into()
+}
+
+gradients! { |op, g|
+    TopK(x) => g.put_along(x, op.y[1], x.rank() - 1);
 }

@@ -4,6 +4,7 @@ use tenfold_ir::{DType, Operand, Scalar, Value, family};
 use tenfold_tensor::Complex64;
 
 use super::formula::{elementwise, is_all, repeated, without_neutral};
+use crate::gradient::rule::gradients;
 
 family![Add, Subtract, Multiply, Divide, Remainder, Power, Maximum, Minimum, Negate, Abs, Sign];
 
@@ -163,4 +164,26 @@ fn complex_power(base: Complex64, exponent: Complex64) -> Complex64 {
     } else {
         super::math::exp(exponent * super::math::log(base))
     }
+}
+
+gradients! { |op, g|
+    Add() => (g, g);
+    Subtract() => (g, -g);
+    Multiply(x, y) => (g.times(y), g.times(x));
+    Divide(_, y) -> z => (g / y.conj(), -g.times(z / y));
+    Remainder(x, y) -> z => (g, g * ((z - x) / y).round_nearest_even());
+    Power(x, y) -> z => (
+        y.eq(0).select(0, g.times(y * x.pow(y - 1))),
+        g.times(z * x.eq(0).select(1, x).log()),
+    );
+    // As in JAX, a tie shares the gradient.
+    Maximum | Minimum(x, y) -> z => {
+        [(x, y), (y, x)].map(|(own, other)| own.eq(z).select(other.eq(z).select(g * 0.5, g), 0))
+    };
+    Negate() => -g;
+    Abs(x) => if x.dtype().is_complex() { g.convert_like(x) * x.sign() } else { x.ge(0).select(g, -g) };
+    Sign(x) -> y => match x.dtype().is_complex() {
+        true => x.eq(0).select(0, (g - y * g.times(y).real().convert_like(x)) / x.abs().convert_like(x)),
+        false => x.full_like(0),
+    };
 }

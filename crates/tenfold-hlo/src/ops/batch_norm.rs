@@ -2,6 +2,7 @@
 
 use tenfold_ir::{Builder, Operand, Result, Type, Types, Values, ensure, family, smallvec};
 
+use crate::gradient::rule::gradients;
 use crate::rules::{Rules, one, op};
 use crate::{Build, Expr, typing};
 
@@ -132,4 +133,8 @@ impl Rules for BatchNormGrad {
         let centred = dy - f.spread(f.mean(dy)) - normalised * f.spread(f.mean(dy * normalised));
         Expr::finish_all([f.spread(gain) * centred, f.sum(dy * normalised), f.sum(dy)]).map(Some)
     }
+}
+
+gradients! { |op, g|
+    BatchNormInference | BatchNormTraining | BatchNormGrad() => op.decomposed()?;
 }

@@ -10,6 +10,7 @@ use tenfold_tensor::{Class, Complex64};
 use super::{Not, formula};
 use crate::Build;
 use crate::attributes::{ComparisonDirection, ComparisonType};
+use crate::gradient::rule::gradients;
 use crate::interpreter::{Data, Known, Run, elements, movement, single};
 use crate::rules::{Rules, ScalarFn, Style, just, one, op};
 use crate::typing;
@@ -190,4 +191,16 @@ impl Rules for Clamp {
 
 fn unless_scalar(operand: &Operand) -> Option<&Operand> {
     (*operand.shape() != Shape::SCALAR).then_some(operand)
+}
+
+gradients! { |op, g|
+    Select(condition) => ((), condition.select(g, 0), condition.select(0, g));
+    Clamp(min, x, max) => {
+        let is_ordered = min.lt(max);
+        let parts = [(min, x.lt(min) & is_ordered), (x, x.gt(min) & x.lt(max)), (max, x.gt(max) | !is_ordered)];
+        parts.map(|(bound, is_chosen)| {
+            let part = is_chosen.select(g, 0);
+            if bound.rank() == 0 { part.sum_all() } else { part }
+        })
+    };
 }

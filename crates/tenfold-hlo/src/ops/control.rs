@@ -5,6 +5,7 @@ use tenfold_ir::{
 };
 use tenfold_ir::{bail, ensure, error, family, smallvec};
 
+use crate::gradient::rule::gradients;
 use crate::interpreter::{Data, Datum, Known, Run};
 use crate::rules::{NEVER_FOLD, Rules, Style, just, one, op};
 use crate::typing;
@@ -314,3 +315,7 @@ macro_rules! token_rules {
 }
 
 token_rules!(AfterAll, CreateToken);
+
+gradients! { |op, g|
+    OptimizationBarrier() => Vec::from_iter((0..op.y.len()).map(|result| op.given(result)));
+}

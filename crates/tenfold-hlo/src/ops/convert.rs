@@ -6,6 +6,7 @@ use tenfold_ir::{
 use tenfold_tensor::Complex64;
 
 use super::formula::elementwise;
+use crate::gradient::rule::gradients;
 use crate::interpreter::{Data, Known, Run, elements, single};
 use crate::rules::{Rules, ScalarFn, Style, just, one, op};
 use crate::{Build, quantization, typing};
@@ -259,4 +260,11 @@ impl Rules for UniformDequantize {
     fn evaluate(&self, _: &Run) -> Result<Data> {
         single(self.operand.data()?)
     }
+}
+
+gradients! { |op, g|
+    Convert | Real(x) => g.convert_like(x);
+    Imag(x) => if x.dtype().is_complex() { g.full_like(0).complex(g) } else { x.full_like(0) };
+    Complex() => (g.real(), g.imag());
+    ReducePrecision() => op.b.expr(op.b.build_one(op.parts(&[g])?)?);
 }

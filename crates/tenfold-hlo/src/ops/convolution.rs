@@ -1,5 +1,8 @@
 //! Convolution.
 
+mod gradient;
+
+pub(crate) use gradient::GRADIENTS;
 use tenfold_ir::{Dim, List, Operand, Result, Shape, Tensor, Types, ensure, family};
 
 use super::dot::product_type;

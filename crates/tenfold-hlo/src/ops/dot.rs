@@ -4,7 +4,9 @@ use tenfold_ir::{
     Attribute, DeclaredTypes, List, Operand, Result, Shape, Type, Types, ensure, family,
 };
 
+use crate::Expr;
 use crate::attributes::{DotDimensions, Precision};
+use crate::gradient::rule::gradients;
 use crate::interpreter::product::RowProduct;
 use crate::interpreter::{Data, Known, Run, movement, single};
 use crate::rules::{NEVER_FOLD, Rules, Style, one, op};
@@ -132,4 +134,41 @@ pub(super) fn product_type(
     let element = declared.first().map_or_else(|| quantization::expressed(&lhs.ty), Type::clone);
     typing::numbers(&element)?;
     Ok(Type::tensor(shape, element.element().clone()))
+}
+
+gradients! { |op, g|
+    DotGeneral(lhs, rhs) => {
+        let numbers = op.view::<DotGeneral>()?.dot_dimension_numbers;
+        let left = (lhs, &numbers.lhs_batching_dimensions[..], &numbers.lhs_contracting_dimensions[..]);
+        let right = (rhs, &numbers.rhs_batching_dimensions[..], &numbers.rhs_contracting_dimensions[..]);
+        let (batch_rank, summed) = (left.1.len(), left.2.len());
+        (factor_gradient(g, left, right, lhs.rank() - summed), factor_gradient(g, right, left, batch_rank))
+    };
+}
+
+/// A factor with its batch axes and those that are summed over.
+type Factor<'a, 'b> = (Expr<'b>, &'a [usize], &'a [usize]);
+
+/// The gradient of `own`. The remaining axes of `other` are those of `g` from `start` on.
+fn factor_gradient<'b>(
+    g: Expr<'b>,
+    own: Factor<'_, 'b>,
+    other: Factor<'_, 'b>,
+    start: usize,
+) -> Expr<'b> {
+    let remaining = |(x, batch, summed): Factor| {
+        Vec::from_iter((0..x.rank()).filter(|axis| !batch.contains(axis) && !summed.contains(axis)))
+    };
+    let dimensions = DotDimensions {
+        lhs_batching_dimensions: (0..own.1.len()).collect(),
+        rhs_batching_dimensions: other.1.into(),
+        lhs_contracting_dimensions: (start..start + remaining(other).len()).collect(),
+        rhs_contracting_dimensions: remaining(other),
+    };
+    let mut summed = Vec::from_iter(other.2.iter().zip(own.2));
+    summed.sort_unstable();
+    let order =
+        [own.1, &remaining(own), &Vec::from_iter(summed.into_iter().map(|pair| *pair.1))].concat();
+    let product = g.dot_general(other.0.convert_like(g).conj(), dimensions);
+    product.transpose(crate::interpreter::movement::inverse(&order)).convert_like(own.0)
 }

@@ -4,7 +4,9 @@ use rustfft::{FftDirection, FftPlannerScalar};
 use tenfold_ir::{DType, Dim, Result, Tensor, Type, Types, bail, ensure, family};
 use tenfold_tensor::{Complex64, row_major_strides};
 
+use crate::Build;
 use crate::attributes::FftType;
+use crate::gradient::rule::gradients;
 use crate::interpreter::movement::{self, Positions};
 use crate::interpreter::{Data, Known, Run, elements, single};
 use crate::rules::{NEVER_FOLD, Rules, one, op};
@@ -95,4 +97,26 @@ impl Fft {
         }
         result.finish()
     }
+}
+
+gradients! { |op, g|
+    Fft(x) => {
+        let Fft { fft_type, fft_length, .. } = op.view()?;
+        let (count, length) = (fft_length.iter().product::<usize>(), fft_length[fft_length.len() - 1]);
+        let transform = |kind: FftType, longer: usize| {
+            let mut edges = vec![(0, 0); g.rank()];
+            edges[g.rank() - 1].1 = longer as i64;
+            g.pad(0, &edges).op::<Fft>(&[], |new| new.attribute("fft_type", kind).attribute("fft_length", fft_length.clone()))
+        };
+        match fft_type {
+            FftType::Fft => transform(FftType::Ifft, 0) * count,
+            FftType::Ifft => transform(FftType::Fft, 0) / count,
+            FftType::Rfft => transform(FftType::Ifft, length - g.dim(-1)).real() * count,
+            FftType::Irfft => {
+                // Each frequency stands for its mirror image too, unless it is its own.
+                let copies = (0..x.dim(-1)).map(|at| if at == 0 || 2 * at == length { 1 } else { 2 });
+                transform(FftType::Rfft, 0) * op.b.vector(x.dtype(), copies) / count
+            }
+        }
+    };
 }

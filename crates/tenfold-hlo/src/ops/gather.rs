@@ -1,5 +1,8 @@
 //! Gathering and scattering: each moves windows of an operand that start at given indices.
 
+mod gradients;
+
+pub(crate) use gradients::GRADIENTS;
 use tenfold_ir::{Builder, Dim, Dims, Operand, Result, Shape, Tensor, Type, Types, Values};
 use tenfold_ir::{ensure, family};
 use tenfold_tensor::limits::check_allocation;

@@ -4,6 +4,7 @@ use tenfold_ir::{Builder, Dim, Elements, Operand, Result, Type, TypeKind, Types,
 use tenfold_ir::{ensure, family};
 
 use crate::fold::{self, MAX_REPEATED};
+use crate::gradient::rule::gradients;
 use crate::interpreter::{Data, Known, Run, movement, single};
 use crate::rules::{NEVER_FOLD, Rules, Style, just, one, op};
 use crate::{Build, typing};
@@ -224,4 +225,18 @@ impl Rules for Reverse {
         let axes: Vec<usize> = (0..self.operand.rank()?).filter(is_reversed).collect();
         just(b.expr(&inner.operand).reverse(axes).finish().ok()?)
     }
+}
+
+gradients! { |op, g|
+    Reshape(x) => g.reshape(x.dims());
+    Transpose() => g.transpose(movement::inverse(&op.view::<Transpose>()?.permutation));
+    Reverse() => g.reverse(op.view::<Reverse>()?.dimensions);
+    BroadcastInDim(x) => {
+        let mut kept = op.view::<BroadcastInDim>()?.broadcast_dimensions;
+        let mut lengths = x.dims().into_iter();
+        kept.retain(|_| lengths.next() != Some(1));
+        let sums = g.sum(Vec::from_iter((0..g.rank()).filter(|axis| !kept.contains(axis))));
+        let order = kept.iter().map(|axis| kept.iter().filter(|&other| other < axis).count());
+        sums.transpose(order).reshape(x.dims())
+    };
 }

@@ -4,7 +4,10 @@ use num_complex::ComplexFloat;
 use tenfold_ir::{Dim, Operand, Result, Tensor, Types, bail, ensure, family};
 use tenfold_tensor::Complex64;
 
+use crate::Build;
+use crate::Expr;
 use crate::attributes::MatrixTranspose;
+use crate::gradient::rule::gradients;
 use crate::interpreter::elements::{self, Wide};
 use crate::interpreter::{Data, Known, Run, movement, single};
 use crate::rules::{NEVER_FOLD, Rules, one, op};
@@ -145,4 +148,54 @@ impl TriangularSolve {
         }
         elements::narrow(&solutions, b.dtype(), b.shape())
     }
+}
+
+gradients! { |op, g|
+    Cholesky() -> factor => {
+        let is_lower = op.view::<Cholesky>()?.lower;
+        let [l, g] = [factor, g].map(|x| if is_lower { x } else { adjoint(x) });
+        let half = solve_adjoint(l, halved_triangle(adjoint(l).matmul(triangle(g, true, true))));
+        let whole = solve_adjoint(l, adjoint(half));
+        // Only one triangle is read.
+        let lower = halved_triangle(whole + adjoint(whole));
+        if is_lower { lower } else { adjoint(lower) }
+    };
+    TriangularSolve(a) -> y => {
+        let solve: TriangularSolve = op.view()?;
+        let is_plain = solve.transpose_a == MatrixTranspose::None;
+        let (opposite, a) = match solve.transpose_a {
+            MatrixTranspose::Transpose => (MatrixTranspose::None, a.conj()),
+            _ => (if is_plain { MatrixTranspose::Adjoint } else { MatrixTranspose::None }, a),
+        };
+        let by_b = op.b.expr(op.b.build_one(op.parts(&[a, g])?.attribute("transpose_a", opposite))?);
+        let whole = if solve.left_side { -by_b.matmul(adjoint(y)) } else { -adjoint(y).matmul(by_b) };
+        let whole = match solve.transpose_a {
+            MatrixTranspose::Transpose => whole.swap_axes(-1, -2),
+            _ => if is_plain { whole } else { adjoint(whole) },
+        };
+        (triangle(whole, solve.lower, !solve.unit_diagonal), by_b)
+    };
+}
+
+fn adjoint(x: Expr) -> Expr {
+    x.swap_axes(-1, -2).conj()
+}
+
+fn triangle(x: Expr, is_lower: bool, has_diagonal: bool) -> Expr {
+    let [rows, columns] =
+        [-2, -1].map(|axis| x.builder().iota(tenfold_ir::DType::I32, x.dims(), axis));
+    let distance = if is_lower { rows - columns } else { columns - rows };
+    distance.ge(i32::from(!has_diagonal)).select(x, 0)
+}
+
+/// The lower triangle, with half of the diagonal.
+fn halved_triangle(x: Expr) -> Expr {
+    (triangle(x, true, true) + triangle(x, true, false)) * 0.5
+}
+
+fn solve_adjoint<'b>(lower: Expr<'b>, rhs: Expr<'b>) -> Expr<'b> {
+    lower.op::<TriangularSolve>(&[rhs], |op| {
+        let op = op.attribute("left_side", true).attribute("lower", true);
+        op.attribute("unit_diagonal", false).attribute("transpose_a", MatrixTranspose::Adjoint)
+    })
 }

@@ -5,6 +5,7 @@ use tenfold_tensor::Complex64;
 
 use super::arithmetic::divide;
 use super::formula::elementwise;
+use crate::gradient::rule::gradients;
 
 family![
     Ceil,
@@ -193,4 +194,21 @@ fn tanh(z: Complex64) -> Complex64 {
     }
     let sinh = z.re.sinh();
     Complex64::new(sinh * z.re.cosh(), sin * cos) / (sinh * sinh + cos * cos)
+}
+
+gradients! { |op, g|
+    Ceil | Floor | RoundNearestAfz | RoundNearestEven(x) => x.full_like(0);
+    Sqrt() -> y => g * 0.5 / y.conj();
+    Rsqrt(x) -> y => g.times(y / x * -0.5);
+    Cbrt() -> y => g / (y * y * 3).conj();
+    Exponential() -> y => g.times(y);
+    ExponentialMinusOne(x) => g.times(x.exp());
+    Log(x) => g / x.conj();
+    LogPlusOne(x) => g / (x + 1).conj();
+    Logistic() -> y => g.times(y * (1.0 - y));
+    Sine(x) => g.times(x.cos());
+    Cosine(x) => -g.times(x.sin());
+    Tan() -> y => g.times(y * y + 1);
+    Tanh() -> y => g.times(1.0 - y * y);
+    Atan2(y, x) => [x, -y].map(|other| g.times(other / (x * x + y * y)));
 }

@@ -50,3 +50,22 @@ families! {
     convolution, dot, dynamic, dynamic_windows, fft, gather, layout, legacy, linalg, math, reduce,
     rng, slicing, window,
 }
+
+pub(crate) const GRADIENTS: &[crate::gradient::rule::Table] = &[
+    arithmetic::GRADIENTS,
+    batch_norm::GRADIENTS,
+    compare::GRADIENTS,
+    control::GRADIENTS,
+    convert::GRADIENTS,
+    convolution::GRADIENTS,
+    dot::GRADIENTS,
+    fft::GRADIENTS,
+    gather::GRADIENTS,
+    layout::GRADIENTS,
+    linalg::GRADIENTS,
+    math::GRADIENTS,
+    reduce::GRADIENTS,
+    slicing::GRADIENTS,
+    special::GRADIENTS,
+    window::GRADIENTS,
+];

@@ -1,5 +1,8 @@
 //! Ops that apply a region to elements: reducing, mapping and sorting.
 
+mod gradients;
+
+pub(crate) use gradients::GRADIENTS;
 use tenfold_ir::{Body, DType, Operand, Result, Scalar, Shape, Type, Types, ensure, error, family};
 use tenfold_tensor::limits::check_allocation;
 use tenfold_tensor::row_major_strides;

@@ -3,6 +3,7 @@
 use tenfold_ir::{Builder, Dim, Dims, Operand, Result, Types, Values, bail, ensure, family};
 
 use super::layout::resized_splat;
+use crate::gradient::rule::gradients;
 use crate::interpreter::movement::{self, Canvas};
 use crate::interpreter::{Data, Known, Run, single};
 use crate::rules::{Rules, Style, just, one, op};
@@ -272,4 +273,38 @@ impl Rules for Pad {
         (only_cuts && self.operand.shape().is_static()).then_some(())?;
         just(b.expr(&self.operand).slice(&starts, limits).finish().ok()?)
     }
+}
+
+gradients! { |op, g|
+    Slice(x) => {
+        let Slice { start_indices, strides, .. } = op.view()?;
+        let edges = (0..x.rank()).map(|axis| {
+            let end = start_indices[axis] + (g.dim(axis) - 1) * strides[axis] + 1;
+            (start_indices[axis] as i64, (x.dim(axis) - end) as i64)
+        });
+        g.pad_interior(0, &Vec::from_iter(edges), strides.iter().map(|stride| stride - 1))
+    };
+    DynamicSlice() => crate::gradient::rule::Part::Window {
+        starts: crate::Expr::finish_all(op.x[1..].iter().copied())?,
+        values: g.finish()?,
+    };
+    DynamicUpdateSlice(_, update) => (
+        g.dynamic_update_slice(update.full_like(0), &op.x[2..]),
+        g.dynamic_slice(&op.x[2..], update.dims()),
+    );
+    Concatenate() => {
+        let (axis, mut end) = (op.view::<Concatenate>()?.dimension, 0);
+        Vec::from_iter(op.x.iter().map(|part| {
+            end += part.dim(axis);
+            g.slice_axis(axis, end - part.dim(axis)..end)
+        }))
+    };
+    Pad(x) => {
+        let pad: Pad = op.view()?;
+        let edges = pad.edge_padding_low.iter().zip(&pad.edge_padding_high);
+        let spread = g.pad(0, &Vec::from_iter(edges.map(|(low, high)| (-low, -high))));
+        let strides = pad.interior_padding.iter().map(|gap| gap + 1);
+        let inside = spread.strided_slice(vec![0; x.rank()], spread.dims(), strides);
+        (inside, g.sum_all() - inside.sum_all())
+    };
 }

@@ -1,6 +1,7 @@
 //! The CHLO functions that models use, and that back ends therefore compute directly.
 
 use super::formula::elementwise;
+use crate::gradient::rule::gradients;
 
 tenfold_ir::family![Erf, Erfc];
 
@@ -10,4 +11,9 @@ elementwise! {
 
     /// `1 - erf(x)`, accurate for large `x`.
     "chlo.erfc" Erfc(operand): Float { float: |[x]| libm::erfc(x) }
+}
+
+gradients! { |op, g|
+    Erf(x) => g * (-x * x).exp() * std::f64::consts::FRAC_2_SQRT_PI;
+    Erfc(x) => g * (-x * x).exp() * -std::f64::consts::FRAC_2_SQRT_PI;
 }

@@ -1,5 +1,8 @@
 //! Ops that slide a window over a tensor: pooling and its gradient.
 
+mod gradients;
+
+pub(crate) use gradients::GRADIENTS;
 use tenfold_ir::{DType, Dim, Result, Shape, Tensor, Type, Types, ensure, family};
 use tenfold_tensor::row_major_strides;
 

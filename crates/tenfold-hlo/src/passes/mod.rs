@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 
 pub use attention::outline_attention;
 pub use refine::{refine_arguments, refine_shapes};
+pub(crate) use specialize::specialize_keeping;
 pub use specialize::{describe_op, inline_function, specialize, unsupported_ops};
 use tenfold_ir::passes::{Pass, PassOptions, eliminate_dead_code};
 use tenfold_ir::{Builder, Op, Position, Types, Values};

@@ -7,7 +7,7 @@
 use rustc_hash::FxHashSet;
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::passes::{eliminate_common_subexpressions, eliminate_dead_code};
-use tenfold_ir::{Builder, Context, Module, Op, Result, SymbolTable, Type, Value, Values};
+use tenfold_ir::{Builder, Context, Module, Op, OpDef, Result, SymbolTable, Type, Value, Values};
 
 use super::rebuild::{Goal, Rebuild, bind_types, is_annotation};
 use crate::{custom_calls, ops};
@@ -16,10 +16,26 @@ use crate::{custom_calls, ops};
 /// composites are inlined, arithmetic on sizes is folded, dynamic ops become static, and shape
 /// assertions are checked. Constants are shared with `module`, which must be verified.
 pub fn specialize(module: &Module, function: Function, types: &[Type]) -> Result<Module> {
+    specialize_keeping(module, function, types, |_| false)
+}
+
+/// Like [`specialize`], without decomposing the CHLO ops that `keeps` names.
+pub(crate) fn specialize_keeping(
+    module: &Module,
+    function: Function,
+    types: &[Type],
+    keeps: fn(&'static OpDef) -> bool,
+) -> Result<Module> {
     let types = bind_types(module, function, types).at(module.location(function.0))?;
     let b = Builder::new(Module::new());
     b.set_location(module.location(function.0).clone());
-    func::build(&b, "main", &types, |arguments| inline_function(&b, module, function, arguments))?;
+    func::build(&b, "main", &types, |arguments| {
+        let mut rebuild = Rebuild::new(&b, module, function, Goal::Specialize);
+        rebuild.keeps = keeps;
+        let results = rebuild.inline(function, arguments);
+        b.set_location(module.location(function.0).clone());
+        results
+    })?;
     let mut specialized = b.finish()?;
     eliminate_dead_code(&mut specialized);
     eliminate_common_subexpressions(&mut specialized);

@@ -19,8 +19,8 @@ use crate::executor::ops::{
     SwitchN,
 };
 use crate::executor::{control_of, control_type, island_around, token_type};
-use crate::ops;
 use crate::term::ORIGIN;
+use crate::{gradient, ops};
 
 /// Far more than any graph has.
 const MOST_BRANCHES: usize = 1 << 16;
@@ -195,6 +195,9 @@ impl Importer<'_> {
                 .attributes_mut(op)
                 .set(Name::new(&entry.name), value.filter(|it| !names_function(it)));
         }
+        let gradient = attribute::find(node, gradient::FUNCTION, &self.file.bytes).ok().flatten();
+        let gradient = gradient.filter(|_| self.file.gradient_objects.is_some());
+        module.attributes_mut(op).set(gradient::FUNCTION, gradient.clone());
         if ["tf.If", "tf.While", "tf.Case"].contains(&module.name(op)) {
             module.attributes_mut(op).set("is_stateless", false);
         }
@@ -207,6 +210,8 @@ impl Importer<'_> {
                 module.attributes_mut(op).set(def.name, default());
             }
         }
+        drop(module);
+        gradient.map_or(Ok(()), |function| self.require_functions(&function))?;
         Ok((op, results))
     }
 

@@ -26,6 +26,11 @@ pub struct GraphFile {
     pub library: Library,
     /// A MetaGraph's list of the ops that it uses, still encoded.
     pub op_list: Bytes,
+    /// A SavedModel's Python objects, still encoded.
+    pub object_graph: Bytes,
+    pub gradients: Vec<proto::RegisteredGradient>,
+    /// Those objects, if functions are to be imported with their custom gradients.
+    pub gradient_objects: Option<proto::ObjectGraph>,
     functions: FxHashMap<String, Bytes>,
 }
 
@@ -35,13 +40,15 @@ impl GraphFile {
         let location = Location::file(name.clone());
         let graph: GraphDef = proto::decode(graph, "a GraphDef").at(&location)?;
         let mut functions = FxHashMap::default();
-        for function in graph.library.unwrap_or_default().functions {
+        let proto::FunctionLibrary { functions: encoded, gradients } =
+            graph.library.unwrap_or_default();
+        for function in encoded {
             let header: FunctionHeader = proto::decode(&function, "a function").at(&location)?;
             functions.insert(header.signature.unwrap_or_default().name, function);
         }
         let producer = graph.versions.unwrap_or_default().producer;
         let (nodes, (keeps_graphs, given, initializers)) = (graph.nodes, Default::default());
-        let (library, op_list) = Default::default();
+        let (library, op_list, object_graph, gradient_objects) = Default::default();
         Ok(GraphFile {
             name,
             bytes,
@@ -52,6 +59,9 @@ impl GraphFile {
             initializers,
             library,
             op_list,
+            object_graph,
+            gradients,
+            gradient_objects,
             functions,
         })
     }

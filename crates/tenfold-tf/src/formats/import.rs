@@ -155,7 +155,11 @@ impl Importer<'_> {
     /// Sees to it that the function `name` is imported.
     pub fn require_function(&mut self, name: &Name) -> Result<()> {
         if self.seen.insert(name.clone()) {
-            self.pending.push_back(self.file.function(name)?);
+            let mut function = self.file.function(name)?;
+            if let Some(objects) = &self.file.gradient_objects {
+                super::custom_gradients::attach(self.file, objects, &mut function);
+            }
+            self.pending.push_back(function);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod attribute;
 mod checkpoint;
 mod composed;
 mod composite;
+mod custom_gradients;
 mod diff;
 pub mod example;
 mod executor;

@@ -283,7 +283,7 @@ impl Importer<'_> {
         ))
     }
 
-    fn require_functions(&mut self, value: &Attribute) -> Result<()> {
+    pub fn require_functions(&mut self, value: &Attribute) -> Result<()> {
         match value {
             Attribute::Symbol(Symbol(name)) if !name.is_empty() => self.require_function(name),
             Attribute::Array(items) => {

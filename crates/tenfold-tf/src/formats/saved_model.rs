@@ -45,7 +45,7 @@ impl SavedModel {
         let (initializers, assets) =
             (startup::declared_initializers(&meta), startup::assets(&meta).at(&location)?);
         startup::locate_assets(&mut file, &assets, folder)?;
-        file.op_list = meta.info.op_list.clone();
+        (file.op_list, file.object_graph) = (meta.info.op_list.clone(), meta.object_graph.clone());
         // These name the nodes that fill tables and that train.
         meta.signatures.retain(|name, _| !name.starts_with("__saved_model_"));
 

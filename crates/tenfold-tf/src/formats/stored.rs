@@ -62,6 +62,18 @@ impl StoredModel {
         Ok(signatures)
     }
 
+    /// Like [`StoredModel::import`], with the model's custom gradients.
+    pub fn import_differentiable(
+        &mut self,
+        selection: &Selection,
+    ) -> Result<Vec<(String, Imported)>> {
+        super::custom_gradients::keep(match self {
+            StoredModel::Graph(graph) => &mut graph.file,
+            StoredModel::SavedModel(model) => &mut model.file,
+        })?;
+        self.import(selection)
+    }
+
     /// What these signatures, which [`StoredModel::import`] gave, need before their first call.
     pub fn startup(&self, signatures: &[(String, Imported)]) -> Result<Startup> {
         let has_table = |Imported { module, .. }: &Imported| {

@@ -105,3 +105,18 @@ impl Rules for LogSoftmax {
         elements(self.logits.shape()).saturating_mul(5)
     }
 }
+
+gradients! { |op, g|
+    Relu() -> y => g.only_where(y.is_positive());
+    Relu6() -> y => g.only_where(y.is_positive().and(y.lt(y.scalar_like(6))));
+    LeakyRelu(x) => x.is_positive().select(g, g * op.attribute::<f64>("alpha")?);
+    Elu() -> y => y.lt(y.scalar_like(0)).select(g * (y + 1), g);
+    Selu() -> y => {
+        y.lt(y.scalar_like(0)).select(g * (y + SELU_SCALE * SELU_ALPHA), g * SELU_SCALE)
+    };
+    Sigmoid() -> y => g.times(y * (1 - y));
+    Softplus(x) => g * x.sigmoid();
+    Softsign(x) => g / (x.abs() + 1).square();
+    Softmax() -> y => (g - (g * y).keeping("Sum", op.int(-1))) * y;
+    LogSoftmax() -> y => g - g.keeping("Sum", op.int(-1)) * y.exp();
+}

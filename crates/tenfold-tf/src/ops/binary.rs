@@ -325,3 +325,47 @@ impl Rules for AddN {
         self.declared.elements().saturating_mul(self.inputs.len() as u64 - 1)
     }
 }
+
+gradients! { |op, g|
+    Add | AddV2() => op.summed([g, g]);
+    AddN() => vec![g; op.x.len()];
+    Sub() => op.summed([g, -g]);
+    Mul(x, y) => op.summed([g.times(y), g.times(x)]);
+    MulNoNan(x, y) => op.summed([g.call("MulNoNan", &[y.conj()]), x.conj().call("MulNoNan", &[g])]);
+    Div | RealDiv(_, y) -> z => op.summed([g / y.conj(), -g.times(z / y)]);
+    DivNoNan(_, y) -> z => op.summed([g.div_no_nan(y.conj()), -g.times(z.div_no_nan(y))]);
+    FloorMod | Mod | TruncateMod(x, y) -> z => op.summed([g, g * ((z - x) / y).call("Rint", &[])]);
+    Maximum(x, y) => op.summed(g.shared_by(x.ge(y)));
+    Minimum(x, y) => op.summed(g.shared_by(x.le(y)));
+    Pow(x, y) -> z => {
+        let has_log = if x.is_complex() { x.ne(x.scalar_like(0)) } else { x.is_positive() };
+        let log = has_log.select(x, x.scalar_like(1)).log();
+        op.summed([g.times(y * x.pow(y - 1)), g.times(z * log)])
+    };
+    SquaredDifference(x, y) => {
+        let slope = g.real() * (x - y) * 2;
+        op.summed([slope, -slope])
+    };
+    Atan2(y, x) => {
+        let scaled = g / (x * x + y * y);
+        op.summed([scaled * x, -scaled * y])
+    };
+    Xdivy | Xlogy | Xlog1py(x, y) => {
+        let by_x = x.ne(x.scalar_like(0)).cast_like(x).call(op.name, &[y]);
+        let divisor = match op.name {
+            "Xdivy" => -y * y,
+            "Xlogy" => y,
+            _ => y + 1,
+        };
+        op.summed([g.times(by_x), g.times(x.call("Xdivy", &[divisor]))])
+    };
+    NextAfter() => op.summed([g, g.zeros()]);
+    Polygamma(a, x) => {
+        op.refuse(0)?;
+        op.summed([g, g * (a + 1).call("Polygamma", &[x])])
+    };
+    Zeta(x, q) => {
+        op.refuse(0)?;
+        op.summed([g, -g * x * (x + 1).call("Zeta", &[q])])
+    };
+}

@@ -245,3 +245,12 @@ fn from_batch<'b>(
         .reshape(whole)
         .slice(&starts, starts.iter().zip(sizes).map(|(start, size)| start + size)))
 }
+
+gradients! { |op, g|
+    SpaceToBatch(_, paddings) => op.like("BatchToSpace", &[g, paddings]);
+    BatchToSpace(_, crops) => op.like("SpaceToBatch", &[g, crops]);
+    SpaceToBatchND(_, block, paddings) => g.call("BatchToSpaceND", &[block, paddings]);
+    BatchToSpaceND(_, block, crops) => g.call("SpaceToBatchND", &[block, crops]);
+    SpaceToDepth() => op.like("DepthToSpace", &[g]);
+    DepthToSpace() => op.like("SpaceToDepth", &[g]);
+}

@@ -150,3 +150,17 @@ fn expect_parts(whole: DType, part: DType) -> Result<()> {
     ensure!(whole.is_complex() && whole.real() == part, "cannot split {whole} into two {part}");
     Ok(())
 }
+
+gradients! { |op, g|
+    Cast(x) => g.cast_like(x);
+    Complex() => op.summed([g.part("Real"), g.part("Imag")]);
+    Real(z) => g.cast_like(z);
+    Imag(z) => turned(g.cast_like(z));
+    Angle(z) => turned(g.cast_like(z)) / z.conj();
+    ComplexAbs(z) -> y => g.div_no_nan(y).cast_like(z) * z;
+}
+
+/// `z` times the imaginary unit.
+fn turned(z: Term) -> Term {
+    z * z.scalar_like(tenfold_tensor::Complex64::I)
+}

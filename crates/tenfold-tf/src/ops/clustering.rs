@@ -191,3 +191,13 @@ impl HostRules for IsotonicRegression {
         ])
     }
 }
+
+gradients! { |op, g|
+    IsotonicRegression(x) => {
+        // Each result is the mean of a run of its row.
+        let starts = (x.size() / x.length(-1).maximum(op.int(1))).range() * x.length(-1);
+        let runs = (op.y[1].as_matrix() + starts.expand_dims(1)).reshape_like(x);
+        let total = |x| Term::segment_sum(x, runs, runs.size()).take(runs);
+        (total(g) / total(g.ones())).cast_like(x)
+    };
+}

@@ -317,3 +317,33 @@ impl Transposed<'_> {
         elements(self.gradient.shape()).saturating_mul(2 * elements(&terms))
     }
 }
+
+gradients! { |op, g|
+    Conv2D | Conv3D | DepthwiseConv2dNative(x, filter) => {
+        let [_, by_input, by_filter] = relatives(op.name);
+        (op.like(by_input, &[x.shape(), filter, g]), op.like(by_filter, &[x, filter.shape(), g]))
+    };
+    Conv2DBackpropInput | Conv3DBackpropInputV2 | DepthwiseConv2dNativeBackpropInput
+    | Conv2DBackpropInputV2 | Conv3DBackpropInput(_, filter, given) => {
+        let [forward, _, by_filter] = relatives(op.name);
+        ((), op.like(by_filter, &[g, filter.shape(), given]), op.like(forward, &[g, filter]))
+    };
+    Conv2DBackpropFilter | Conv3DBackpropFilterV2 | DepthwiseConv2dNativeBackpropFilter
+    | Conv2DBackpropFilterV2 | Conv3DBackpropFilter(x, _, given) => {
+        let [forward, by_input, _] = relatives(op.name);
+        (op.like(by_input, &[x.shape(), g, given]), (), op.like(forward, &[x, g]))
+    };
+}
+
+/// The convolution of the kind of this op, and its two gradients. Each is a gradient of the others.
+fn relatives(name: &str) -> [&'static str; 3] {
+    match name.get(..6) {
+        Some("Conv2D") => ["Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"],
+        Some("Conv3D") => ["Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"],
+        _ => [
+            "DepthwiseConv2dNative",
+            "DepthwiseConv2dNativeBackpropInput",
+            "DepthwiseConv2dNativeBackpropFilter",
+        ],
+    }
+}

@@ -173,3 +173,7 @@ impl Rules for OneHot {
         Ok(is_hot.select(b.expr(&self.on_value), b.expr(&self.off_value)))
     }
 }
+
+gradients! { |op, g|
+    Fill(_, value) => ((), g.sum_all().reshape_like(value));
+}

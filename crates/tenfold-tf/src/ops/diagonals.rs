@@ -319,3 +319,23 @@ writers! {
     "tf.MatrixSetDiagV2" MatrixSetDiagV2(k);
     "tf.MatrixSetDiagV3" MatrixSetDiagV3(k) align;
 }
+
+gradients! { |op, g|
+    Diag() => g.call("DiagPart", &[]);
+    DiagPart() => g.call("Diag", &[]);
+    MatrixDiag() => g.call("MatrixDiagPart", &[]);
+    MatrixDiagPart(x) => x.zeros().call("MatrixSetDiag", &[g]);
+    MatrixSetDiag(_, diagonal) => (g.call(op.name, &[diagonal.zeros()]), g.call("MatrixDiagPart", &[]));
+    MatrixDiagV2 | MatrixDiagV3(_, k) => {
+        let band = op.like(&op.name.replace("Diag", "DiagPart"), &[g, k, g.scalar_like(0)]);
+        (band, [(); 3], g.sum_all() - band.sum_all())
+    };
+    MatrixDiagPartV2 | MatrixDiagPartV3(x, k) => {
+        let matrices = op.like(&op.name.replace("DiagPart", "SetDiag"), &[x.zeros(), g, k]);
+        (matrices, (), g.sum_all() - matrices.sum_all())
+    };
+    MatrixSetDiagV2 | MatrixSetDiagV3(_, diagonal, k) => (
+        op.like(op.name, &[g, diagonal.zeros(), k]),
+        op.like(&op.name.replace("SetDiag", "DiagPart"), &[g, k, g.scalar_like(0)]),
+    );
+}

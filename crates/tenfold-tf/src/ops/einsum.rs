@@ -1,5 +1,8 @@
 //! Sums of products, written in Einstein's notation.
 
+mod gradient;
+
+pub(crate) use gradient::GRADIENTS;
 use tenfold_hlo::attributes::DotDimensions;
 
 use super::operands::first;

@@ -269,3 +269,15 @@ symmetric_roundings! {
         { num_bits: i64 = 8, range_given: bool = false, round_mode: TieRounding = TieRounding::ToEven }
         = |op| op.num_bits, op.round_mode;
 }
+
+// Gradients pass straight through the rounding.
+gradients! { |op, g|
+    FakeQuantWithMinMaxArgs(x) => op.like("FakeQuantWithMinMaxArgsGradient", &[g, x]);
+    FakeQuantWithMinMaxVars | FakeQuantWithMinMaxVarsPerChannel(x, min, max) => {
+        op.like_with(&format!("{}Gradient", op.name), &[g, x, min, max], |new| new)
+    };
+    QuantizeAndDequantize | QuantizeAndDequantizeV2 | QuantizeAndDequantizeV3() => g;
+    QuantizeAndDequantizeV4(x, min, max) => {
+        op.like_with("QuantizeAndDequantizeV4Grad", &[g, x, min, max], |new| new)
+    };
+}

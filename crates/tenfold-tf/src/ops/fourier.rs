@@ -139,3 +139,35 @@ real_transforms! {
     /// The inverse of `tf.RFFT3D`.
     "tf.IRFFT3D" IRFFT3D(Complex) "Treal" F32 = Irfft 3;
 }
+
+gradients! { |op, g|
+    FFT | FFT2D | FFT3D(x) => g.call(&format!("I{}", op.name), &[]) * last_sizes(op, x).product().cast_like(g);
+    IFFT | IFFT2D | IFFT3D(x) => g.call(&op.name[1..], &[]) / last_sizes(op, x).product().cast_like(g);
+    RFFT | RFFT2D | RFFT3D(x, lengths) => {
+        let batch = g.shape().between(op.int(0), g.axis_count() - lengths.size());
+        let signal = fitted(g, batch.concat(lengths)).call(&op.name.replace('R', "I"), &[]);
+        fitted(signal.part("Real") * lengths.product().cast_like(x), x.shape())
+    };
+    IRFFT | IRFFT2D | IRFFT3D(x, lengths) => {
+        // Each frequency stands for its mirror image too, unless it is its own.
+        let length = lengths.take(lengths.size() - 1);
+        let doubled = (length / 2 + 1).range() * 2;
+        let counts = 2 - doubled.is_zero().or(doubled.eq(length)).cast(DType::I32);
+        let spectrum = g.named(&op.name[1..], &[lengths], |new| new.attribute("Tcomplex", x.ty().dtype()));
+        fitted(spectrum * (counts.cast_like(g) / lengths.product().cast_like(g)).cast_like(x), x.shape())
+    };
+}
+
+/// The sizes of the axes that `op` transforms.
+fn last_sizes<'b>(op: &Backward<'b>, x: Term<'b>) -> Term<'b> {
+    let count =
+        ["2D", "3D"].iter().position(|&end| op.name.ends_with(end)).map_or(1, |at| at as i32 + 2);
+    x.shape().between(x.axis_count() - count, x.axis_count())
+}
+
+/// `x`, with each axis cut or extended with zeros to `sizes`.
+fn fitted<'b>(x: Term<'b>, sizes: Term<'b>) -> Term<'b> {
+    let (kept, none) = (x.shape().minimum(sizes), sizes.zeros());
+    let paddings = none.named("Pack", &[sizes - kept], |new| new.attribute("axis", 1_i64));
+    x.slice(none, kept).call("Pad", &[paddings])
+}

@@ -201,3 +201,43 @@ fn gather_strings(op: &OpView, axis: i64, batch_rank: i64) -> Result<Vec<Tensor>
         (outer * size + index) * inner + position % inner
     })?])
 }
+
+gradients! { |op, g|
+    Gather(x, indices) => g.as_rows_of(x, indices)?;
+    GatherV2(x, indices, axis) => {
+        let batch = op.attribute::<i32>("batch_dims")?;
+        let batch = if batch < 0 { indices.axis_count() + batch } else { op.int(batch) };
+        let axis = axis.axes_of(x).flatten().product();
+        match axis.known_ints().as_deref() {
+            Some([0]) => g.as_rows_of(x, indices)?,
+            _ => tenfold_ir::reverse::Contribution::Whole(scattered(g, x, indices, batch, axis).finish()?),
+        }
+    };
+    GatherNd(x, indices) => {
+        // A matrix of indices, since `tf.ScatterNd` reads a vector otherwise.
+        let (sizes, depth) = (indices.shape(), indices.length(-1));
+        let count = sizes.between(op.int(0), indices.axis_count() - 1).product();
+        let updates = g.reshape(x.shape().between(depth, x.axis_count()).after(count));
+        op.like("ScatterNd", &[indices.reshape(count.pack(&[depth])), updates, x.shape().cast_like(indices)])
+    };
+}
+
+/// The gradient of `x` for a gather along any axis, as one along the first.
+fn scattered<'b>(
+    g: Term<'b>,
+    x: Term<'b>,
+    indices: Term<'b>,
+    batch: Term<'b>,
+    axis: Term<'b>,
+) -> Term<'b> {
+    let [zero, one] = [0, 1].map(|value| axis.scalar_like(value));
+    let count = |of: Term<'b>, start, end| of.shape().between(start, end).product();
+    let (batches, before, length) =
+        (count(x, zero, batch), count(x, batch, axis), x.shape().take(axis));
+    let (taken, after) =
+        (count(indices, batch, indices.axis_count()), count(x, axis + 1, x.axis_count()));
+    let starts = ((batches * before).range() * length).reshape(batches.pack(&[before, one]));
+    let rows = starts + indices.cast(DType::I32).reshape(batches.pack(&[one, taken]));
+    let slices = g.reshape(batches.pack(&[before, taken, after]));
+    slices.segment_sum(rows, batches * before * length).reshape_like(x)
+}

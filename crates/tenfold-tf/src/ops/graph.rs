@@ -315,3 +315,16 @@ impl Rules for FakeParam {
         ))
     }
 }
+
+gradients! { |op, g|
+    Identity | Snapshot | DeepCopy | GuaranteeConst | EnsureShape | PlaceholderWithDefault() => g;
+    IdentityN() => op.given.clone();
+    CheckNumerics | CheckNumericsV2() => {
+        let message = format!("the gradient of: {}", op.attribute::<Name>("message")?);
+        g.named(op.name, &[], |new| new.attribute("message", Name::from(message)))
+    };
+    PreventGradient() => {
+        let message: Name = op.attribute("message")?;
+        Err::<(), _>(error!("is an error, which the model explains as '{message}'"))?
+    };
+}

@@ -196,3 +196,26 @@ fn resized(shape: &Shape, axis: usize, size: Dim) -> Shape {
     let Some(dims) = shape.dims() else { return Shape::UNRANKED };
     dims.iter().enumerate().map(|(at, &dim)| if at == axis { size } else { dim }).collect()
 }
+
+gradients! { |op, g|
+    Concat(axis) => ((), cut_like(g, &op.x[1..], axis));
+    ConcatV2() => op.x.split_last().map(|(&axis, parts)| cut_like(g, parts, axis));
+    Pack() => op.like_with("Unpack", &[g], |new| new.attribute("num", op.x.len()));
+    Unpack() => op.like("Pack", &op.all_given());
+    Split(axis) => ((), op.like("ConcatV2", &[op.all_given(), vec![axis]].concat()));
+    SplitV(_, _, axis) => op.like("ConcatV2", &[op.all_given(), vec![axis]].concat());
+}
+
+/// `whole`, cut along `axis` into pieces as large as `parts`.
+fn cut_like<'b>(whole: Term<'b>, parts: &[Term<'b>], axis: Term<'b>) -> Vec<Term<'b>> {
+    let axis = axis.cast(DType::I32).flatten().product();
+    let length = |&part: &Term<'b>| match axis.known_ints().as_deref() {
+        Some(&[axis]) => part.length(axis as i32),
+        _ => part.shape().take(axis.axes_of(part)),
+    };
+    let lengths = Vec::from_iter(parts.iter().map(length));
+    let operands = [whole, lengths[0].pack(&lengths[1..]), axis];
+    Term::several(whole.builder(), "SplitV", &operands, |new| {
+        new.attribute("num_split", parts.len())
+    })
+}

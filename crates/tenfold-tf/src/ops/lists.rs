@@ -1,6 +1,9 @@
 //! Tensor lists: values that hold a sequence of tensors. In an `element_shape`, -1 is an unknown
 //! size, and the scalar -1 an unknown rank. An element that was never set reads as zeros.
 
+mod gradients;
+
+pub(crate) use gradients::GRADIENTS;
 use tenfold_ir::TypeKind;
 
 use super::list_buffers::partial_shape;

@@ -71,3 +71,18 @@ fn surprise_and_softmax(logits: Expr) -> (Expr, Expr) {
     let total = z.exp().sum_keepdims(1);
     (total.log() - z, z.exp() / total)
 }
+
+gradients! { |op, g|
+    SoftmaxCrossEntropyWithLogits(logits, labels) => {
+        let logs = (logits + labels.zeros()).call("LogSoftmax", &[]);
+        let by_labels = -g.expand_dims(1) * logs;
+        op.summed([by_logits(op, logs.exp()), op.given[1].map_or(by_labels, |g| by_labels - g)])
+    };
+    SparseSoftmaxCrossEntropyWithLogits(logits) => by_logits(op, logits.call("Softmax", &[]));
+}
+
+/// As in TensorFlow, each row of labels is taken to add up to 1.
+fn by_logits<'b>(op: &Backward<'b>, softmax: Term<'b>) -> Term<'b> {
+    let first = op.g(0).expand_dims(1) * op.y[1];
+    op.given[1].map_or(first, |g| first + (g - (g * softmax).keeping("Sum", op.int(1))) * softmax)
+}

@@ -145,3 +145,44 @@ impl Factors<'_> {
         results.saturating_mul(2 * Self::sides(self.left).1.get().unwrap_or(0) as u64)
     }
 }
+
+gradients! { |op, g|
+    MatMul(a, b) => transposed_products(op, a, b, g);
+    BatchMatMul | BatchMatMulV2 | BatchMatMulV3(x, y) => {
+        let (adjoint_x, adjoint_y) = (op.flag("adj_x"), op.flag("adj_y"));
+        let (left, right) = (x.cast_like(g), y.cast_like(g));
+        let by_x = match adjoint_x {
+            false => g.matmul(right, [false, !adjoint_y]),
+            true => right.matmul(g, [adjoint_y, true]),
+        };
+        // One matrix of weights gets the rows of all batches in one product.
+        let is_shared = y.rank() == Some(2) && x.rank() > Some(2) && !adjoint_x;
+        let [left, rows] = [left, g].map(|it| if is_shared { it.as_matrix() } else { it });
+        let by_y = match adjoint_y {
+            false => left.matmul(rows, [!adjoint_x, false]),
+            true => rows.matmul(left, [true, adjoint_x]),
+        };
+        let by_y = if is_shared { by_y } else { by_y.sum_to_batches(y, x) };
+        (by_x.sum_to_batches(x, y).cast_like(x), by_y.cast_like(y))
+    };
+}
+
+/// The gradients of the matrices `a` and `b`, in a product that may transpose them.
+pub(super) fn transposed_products<'b>(
+    op: &Backward<'b>,
+    a: Term<'b>,
+    b: Term<'b>,
+    g: Term<'b>,
+) -> [Term<'b>; 2] {
+    let product = |x: Term<'b>, y, [first, second]: [bool; 2]| {
+        x.named("MatMul", &[y], |new| {
+            new.attribute("transpose_a", first).attribute("transpose_b", second)
+        })
+    };
+    let (a, b, turns_a, turns_b) =
+        (a.conj(), b.conj(), op.flag("transpose_a"), op.flag("transpose_b"));
+    [
+        if turns_a { product(b, g, [turns_b, true]) } else { product(g, b, [false, !turns_b]) },
+        if turns_b { product(g, a, [true, turns_a]) } else { product(a, g, [!turns_a, false]) },
+    ]
+}

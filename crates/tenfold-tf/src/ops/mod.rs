@@ -105,6 +105,62 @@ families![
     xla,
 ];
 
+macro_rules! differentiable {
+    ($($family:ident),* $(,)?) => {
+        pub(crate) const GRADIENTS: &[crate::gradient::Table] = &[$($family::GRADIENTS),*];
+    };
+}
+
+differentiable![
+    activations,
+    backward,
+    binary,
+    blocks,
+    casts,
+    chance,
+    clustering,
+    convolution,
+    creation,
+    ctc,
+    diagonals,
+    einsum,
+    fake_quantization,
+    fourier,
+    gather,
+    graph,
+    image,
+    joining,
+    linalg,
+    lists,
+    losses,
+    matmul,
+    normalization,
+    padding,
+    partitions,
+    pooling,
+    ragged,
+    random,
+    ranking,
+    recurrent,
+    reduction,
+    reordering,
+    reshaping,
+    resize,
+    scatter,
+    segments,
+    selection,
+    sharding,
+    slicing,
+    sparse,
+    special,
+    strings,
+    unary,
+    updates,
+    vectors,
+    windows,
+    xla
+];
+
 pub(crate) use identities::{chosen_branch, is_elementwise};
 pub use refusals::refusal;
 pub use window::{DataFormat, Padding};
@@ -120,7 +176,10 @@ mod prelude {
     pub(super) use super::derived;
     pub(super) use super::formulas::{Formulas, exprs};
     pub(super) use super::operands::{OperandRules, ResultRules, resolve_axis, to_size};
+    pub(super) use crate::gradient::Backward;
+    pub(super) use crate::gradient::rule::gradients;
     pub(super) use crate::host::{Contents, Host, HostRules, host_op};
     pub(super) use crate::rules::{Rules, op};
     pub(super) use crate::specialize::Lowering;
+    pub(super) use crate::term::Term;
 }

@@ -213,3 +213,64 @@ impl Rules for LRN {
             .saturating_mul((self.depth_radius as u64).saturating_mul(2).saturating_add(5))
     }
 }
+
+gradients! { |op, g|
+    BiasAdd | BiasAddV1(x) => (g, g.sum(Channels::of(op, x).others));
+    FusedBatchNorm | FusedBatchNormV2 | FusedBatchNormV3(x, scale, _, mean, variance) => {
+        let channels = Channels::of(op, x);
+        let [by_x, by_scale, by_offset] = channels.batch_norm_gradients(op, [g, x, scale, mean, variance])?;
+        let factor = (variance + op.attribute::<f64>("epsilon")?).rsqrt();
+        let statistics = (-by_offset * scale * factor, by_scale * scale * factor * factor * -0.5);
+        (by_x, by_scale, by_offset, (!op.flag("is_training")).then_some(statistics))
+    };
+    LRN(x) -> y => op.like("LRNGrad", &[g, x, y]);
+}
+
+/// The axes of a tensor that has channels, for gradients.
+pub(super) struct Channels<'b> {
+    /// All but that of the channels.
+    pub others: Term<'b>,
+    /// The shape in which a vector lies along the channels.
+    along: Option<Term<'b>>,
+}
+
+impl<'b> Channels<'b> {
+    pub fn of(op: &Backward<'b>, x: Term<'b>) -> Channels<'b> {
+        let leading = (x.axis_count() - 1).range();
+        if !op.attribute("data_format").is_ok_and(DataFormat::has_channels_first) {
+            return Channels { others: leading, along: None };
+        }
+        let space = (x.axis_count() - 2).range();
+        let along = Some(space.ones().after(op.int(-1)));
+        Channels { others: (space + 2).after(op.int(0)), along }
+    }
+
+    pub fn spread(&self, vector: Term<'b>) -> Term<'b> {
+        self.along.map_or(vector, |sizes| vector.reshape(sizes))
+    }
+
+    /// The gradients of the input, the scale and the offset. In training, the statistics are those of
+    /// the batch, whatever is given.
+    pub fn batch_norm_gradients(
+        &self,
+        op: &Backward<'b>,
+        [g, input, scale, mean, variance]: [Term<'b>; 5],
+    ) -> Result<[Term<'b>; 3]> {
+        let (g, x, is_training) =
+            (g.cast_like(scale), input.cast_like(scale), op.flag("is_training"));
+        let average = |x: Term<'b>| x.call("Mean", &[self.others]);
+        let centred = x - self.spread(if is_training { average(x) } else { mean });
+        let variance = if is_training { average(centred.square()) } else { variance };
+        let factor = (variance + op.attribute::<f64>("epsilon")?).rsqrt();
+        let (by_offset, by_scale) = (g.sum(self.others), (g * centred).sum(self.others) * factor);
+        let count = (x.size() / scale.size().maximum(op.int(1))).cast_like(scale);
+        let inner = match is_training {
+            true => {
+                g - self.spread(by_offset / count)
+                    - centred * self.spread(by_scale * factor / count)
+            }
+            false => g,
+        };
+        Ok([(inner * self.spread(scale * factor)).cast_like(input), by_scale, by_offset])
+    }
+}

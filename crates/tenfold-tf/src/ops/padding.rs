@@ -109,3 +109,11 @@ pub(super) fn margins(
 pub(super) fn fixed_margins(name: &str, amounts: &Operand) -> Result<Vec<(i64, i64)>> {
     Ok(amounts.fixed_ints(name)?.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect())
 }
+
+gradients! { |op, g|
+    Pad | PadV2(x, paddings) => {
+        let inside = g.slice(paddings.cast(DType::I32).take_along(op.int(0), 1), x.shape());
+        (inside, (), op.x.get(2).map(|_| g.sum_all() - inside.sum_all()))
+    };
+    MirrorPad(_, paddings) => op.like("MirrorPadGrad", &[g, paddings]);
+}

@@ -118,3 +118,7 @@ stitches! {
     "tf.DynamicStitch" DynamicStitch;
     "tf.ParallelDynamicStitch" ParallelDynamicStitch;
 }
+
+gradients! { |op, g|
+    DynamicPartition | DynamicStitch | ParallelDynamicStitch() => op.moved();
+}

@@ -237,3 +237,21 @@ impl Rules for ExtractImagePatches {
         Ok(patches.swap_axes(2, 3).reshape(self.declared.sizes()?))
     }
 }
+
+gradients! { |op, g|
+    AvgPool | AvgPool3D(x) => op.like(&format!("{}Grad", op.name), &[x.shape(), g]);
+    MaxPool | MaxPool3D(x) -> y => op.like(&format!("{}Grad", op.name), &[x, y, g]);
+    MaxPoolV2(x, sizes, strides) -> y => op.like("MaxPoolGradV2", &[x, y, g, sizes, strides]);
+    ExtractImagePatches(x) => unpatched(op, x, g, 4);
+}
+
+/// The gradient of the images `x` of this rank, from that of their patches. The op runs again on the
+/// numbers of the pixels, which tells where each went.
+pub(super) fn unpatched<'b>(op: &Backward<'b>, x: Term<'b>, g: Term<'b>, rank: i32) -> Term<'b> {
+    let (space, one) = (x.shape().between(op.int(1), op.int(rank - 1)), op.ints(&[1]));
+    let numbers = (space.product().range() + 1).reshape(one.concat(space).concat(one));
+    let pixels = op.like(op.name, &[numbers]).flatten() - 1;
+    let swap = op.ints(&[1, 0, 2]);
+    let taps = g.reshape(x.length(0).pack(&[pixels.size(), x.length(-1)])).transpose(swap);
+    taps.segment_sum(pixels, space.product()).transpose(swap).reshape_like(x)
+}

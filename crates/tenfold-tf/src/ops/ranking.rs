@@ -194,3 +194,9 @@ impl Rules for InTopKV2 {
         Ok(is_in_top(b.expr(&self.predictions), b.expr(&self.targets), b.expr(&self.k)))
     }
 }
+
+gradients! { |op, g|
+    TopK(x) => g.put_along(x, op.y[1], -1);
+    ApproxTopK(x) => g.put_along(x, op.y[1], op.attribute("reduction_dimension")?);
+    NthElement(x) -> y => g.expand_dims(-1).shared_among(x.eq(y.expand_dims(-1)), op.int(-1));
+}

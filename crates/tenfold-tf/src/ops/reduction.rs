@@ -276,3 +276,80 @@ impl Rules for TopKV2 {
         Ok([b.expr(top[0]), b.expr(top[1]).convert(self.index_type)])
     }
 }
+
+gradients! { |op, g|
+    Sum(x) => unreduced(op, g).broadcast_to(x.shape());
+    Mean(x, axes) => (unreduced(op, g) / reduced_count(x, axes).cast_like(g)).broadcast_to(x.shape());
+    Max | Min(x, axes) -> y => unreduced(op, g).shared_among(x.eq(unreduced(op, y)), axes);
+    Prod(x, axes) => unreduced(op, g).times(product_of_others(x, |name, x| x.keeping(name, axes)));
+    EuclideanNorm(x) -> y => x * unreduced(op, g.real() / y);
+    L2Loss(x) => x * g;
+    Cumsum(_, axis) => backwards(op, "Cumsum", g, axis);
+    Cumprod(x, axis) -> y => {
+        // Only the first zero has a gradient, which is that of a one in its place.
+        let zeros = x.is_zero().cast(DType::I32);
+        let so_far = op.like_with("Cumsum", &[zeros, axis], |new| new.attribute("exclusive", true));
+        let is_first = x.is_zero().and(so_far[0].is_zero());
+        let without = op.like("Cumprod", &[is_first.select(x.scalar_like(1), x), axis]);
+        let after = |products| backwards(op, "Cumsum", g.times(products), axis);
+        is_first.select(after(without), after(y).div_no_nan(x.conj()))
+    };
+    CumulativeLogsumexp(x, axis) -> y => {
+        let format = x.ty().dtype().and_then(DType::float_format);
+        let lowest = x.scalar_like(format.map_or(f64::MIN, |format| -format.max_finite()));
+        let [positive, negative] = [g, -g].map(|part| {
+            let logs = part.is_positive().select(part.log() - y, lowest);
+            (backwards(op, op.name, logs, axis) + x).exp()
+        });
+        positive - negative
+    };
+    TopKV2(x) => g.put_along(x, op.y[1], -1);
+}
+
+/// A value in the shape of a reduction's result, with size 1 for the axes that are gone.
+pub(super) fn unreduced<'b>(op: &Backward<'b>, value: Term<'b>) -> Term<'b> {
+    let (x, axes) = (op.x[0], op.x[1].axes_of(op.x[0]));
+    match axes.known_ints() {
+        _ if op.flag("keep_dims") => value,
+        Some(axes) => {
+            let axes = std::collections::BTreeSet::from_iter(axes);
+            axes.into_iter().fold(value, |value, axis| value.expand_dims(axis as i32))
+        }
+        None => value.reshape(kept_sizes(x.shape(), axes)),
+    }
+}
+
+/// `sizes` with 1 for each of `axes`, which count from the start.
+pub(super) fn kept_sizes<'b>(sizes: Term<'b>, axes: Term<'b>) -> Term<'b> {
+    let counts = axes.ones().segment_sum(axes, sizes.size());
+    counts.is_zero().select(sizes, sizes.scalar_like(1))
+}
+
+/// How many elements of `x` make one of the result.
+fn reduced_count<'b>(x: Term<'b>, axes: Term<'b>) -> Term<'b> {
+    let one = axes.cast(DType::I32).scalar_like(1);
+    match axes.axes_of(x).known_ints().map(std::collections::BTreeSet::from_iter) {
+        Some(axes) => axes.into_iter().fold(one, |count, axis| count * x.length(axis as i32)),
+        None => x.size() / kept_sizes(x.shape(), axes.axes_of(x)).product().maximum(one),
+    }
+}
+
+/// For each element, the product of the others in its group, even where some are zero. `total` gives
+/// each element the `Sum` or the `Prod` of its group.
+pub(super) fn product_of_others<'b>(
+    x: Term<'b>,
+    total: impl Fn(&str, Term<'b>) -> Term<'b>,
+) -> Term<'b> {
+    let (one, is_zero) = (x.scalar_like(1), x.is_zero());
+    let (factors, zeros) = (is_zero.select(one, x), is_zero.cast_like(x));
+    let other_zeros = total("Sum", zeros) - zeros;
+    // A single other zero stays a factor, for the sake of second derivatives.
+    let lone = total("Sum", x.only_where(is_zero)) - x.only_where(is_zero);
+    total("Prod", factors) / factors
+        * other_zeros.is_zero().select(one, lone.only_where(other_zeros.eq(one)))
+}
+
+/// A scan as `op` makes it, from the other end.
+fn backwards<'b>(op: &Backward<'b>, name: &str, x: Term<'b>, axis: Term<'b>) -> Term<'b> {
+    op.like_with(name, &[x, axis], |new| new.attribute("reverse", !op.flag("reverse")))[0]
+}

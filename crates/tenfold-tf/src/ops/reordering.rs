@@ -192,3 +192,11 @@ impl Rules for Roll {
         Ok(x)
     }
 }
+
+gradients! { |op, g|
+    Transpose | ConjugateTranspose(x, order) => {
+        g.call(op.name, &[order.axes_of(x).call("InvertPermutation", &[])])
+    };
+    Reverse | ReverseV2 | ReverseSequence(_, which) => op.like(op.name, &[g, which]);
+    Roll(_, shift, axis) => g.call("Roll", &[-shift, axis]);
+}

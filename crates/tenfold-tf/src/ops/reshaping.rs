@@ -138,3 +138,13 @@ impl Rules for Tile {
         Ok(x.broadcast_in_dim(wide, odd_axes).reshape(sizes))
     }
 }
+
+gradients! { |op, g|
+    Reshape | ExpandDims | Squeeze(x) => g.reshape_like(x);
+    BroadcastTo(x) -> y => g.sum_to(x, y.ty().shape());
+    Tile(x, multiples) => {
+        // [m0 * d0, m1 * d1] -> [m0, d0, m1, d1] -> [d0, d1]
+        let pairs = multiples.cast(DType::I32).pack(&[x.shape()]).transpose(op.ints(&[1, 0]));
+        g.reshape(pairs.flatten()).sum(x.axis_count().range() * 2)
+    };
+}

@@ -143,3 +143,8 @@ fn table(
 ) -> Result<Expr<'_>> {
     Ok(b.tensor(Tensor::from_fn(dtype, &[count], |at| entry(at as f32))?))
 }
+
+gradients! { |op, g|
+    ResizeBilinear(x) => op.like("ResizeBilinearGrad", &[g, x]);
+    ResizeNearestNeighbor(x) => op.like("ResizeNearestNeighborGrad", &[g, x.length(1).pack(&[x.length(2)])]);
+}

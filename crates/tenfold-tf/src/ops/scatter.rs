@@ -165,3 +165,56 @@ fn segments_type(data: &Operand, ids: &Operand, count: &Operand) -> Result<Type>
     ids.expect_shape("segment_ids", &dims[..rank].into())?;
     data.with_dims([&[count.into()], &dims[rank..]].concat())
 }
+
+gradients! { |op, g|
+    ScatterNd(indices, updates) => ((), picked(op, g, indices, updates));
+    TensorScatterAdd | ScatterNdNonAliasingAdd(_, indices, updates) => {
+        (g, (), picked(op, g, indices, updates))
+    };
+    TensorScatterSub(_, indices, updates) => (g, (), -picked(op, g, indices, updates));
+    TensorScatterUpdate(_, indices, updates) => {
+        (op.like(op.name, &[g, indices, updates.zeros()]), (), picked(op, g, indices, updates))
+    };
+    TensorScatterMax | TensorScatterMin(x, indices, updates) -> y => {
+        let (keeps, wins) = (x.eq(y), updates.eq(picked(op, y, indices, updates)));
+        let ties = op.like("TensorScatterAdd", &[keeps.cast_like(g), indices, wins.cast_like(g)]);
+        let share = g / ties;
+        (share.only_where(keeps), (), picked(op, share, indices, updates).only_where(wins))
+    };
+    UnsortedSegmentSum | UnsortedSegmentMax | UnsortedSegmentMin | UnsortedSegmentProd(x, ids) => {
+        segment_gradient(op, x, ids)
+    };
+}
+
+/// The elements of `whole` that `updates` went to.
+fn picked<'b>(
+    op: &Backward<'b>,
+    whole: Term<'b>,
+    indices: Term<'b>,
+    updates: Term<'b>,
+) -> Term<'b> {
+    let indices = if indices.rank() == Some(1) { indices.expand_dims(1) } else { indices };
+    op.like("GatherNd", &[whole, indices]).reshape_like(updates)
+}
+
+/// The gradient of a reduction of segments, whether they are sorted or not. Ties share it.
+pub(super) fn segment_gradient<'b>(op: &Backward<'b>, x: Term<'b>, ids: Term<'b>) -> Term<'b> {
+    let (g, y) = (op.g(0), op.y[0]);
+    // A negative id, whose slice was dropped, reads a further row of zeros.
+    let rows = ids.lt(ids.scalar_like(0)).select(y.length(0).cast_like(ids), ids);
+    let spread = |all: Term<'b>| {
+        all.concat(y.dims_from(1).after(op.int(1)).fill(g.scalar_like(0))).take(rows)
+    };
+    let total = |name: &str, x: Term<'b>| {
+        spread(x.call(&format!("UnsortedSegment{name}"), &[ids, y.length(0)]))
+    };
+    match op.name.rsplit_once("Segment").unwrap_or_default().1 {
+        "Sum" => spread(g),
+        "Mean" => spread(g) / total("Sum", x.ones()),
+        "Prod" => spread(g).times(super::reduction::product_of_others(x, total)),
+        _ => {
+            let wins = x.eq(spread(y));
+            spread(g).div_no_nan(total("Sum", wins.cast_like(g))).only_where(wins)
+        }
+    }
+}

@@ -186,3 +186,16 @@ segments! {
     "tf.SparseSegmentSqrtNWithNumSegments"
     SparseSegmentSqrtNWithNumSegments(Float, indices, num_segments) { sparse_gradient } = SqrtN;
 }
+
+gradients! { |op, g|
+    SegmentSum | SegmentMean | SegmentMax | SegmentMin | SegmentProd(x, ids) => {
+        super::scatter::segment_gradient(op, x, ids)
+    };
+    SparseSegmentSum | SparseSegmentSumWithNumSegments(x, indices, ids) => g.take(ids).as_rows_of(x, indices)?;
+    SparseSegmentMean | SparseSegmentMeanWithNumSegments | SparseSegmentSqrtN
+    | SparseSegmentSqrtNWithNumSegments(x, indices, ids) -> y => {
+        let rows = g.take(ids);
+        let counts = rows.ones().segment_sum(ids, y.length(0)).take(ids);
+        (rows / if op.name.contains("Mean") { counts } else { counts.sqrt() }).as_rows_of(x, indices)?
+    };
+}

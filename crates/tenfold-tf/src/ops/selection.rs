@@ -137,3 +137,18 @@ impl Rules for BatchMatrixBandPart {
         self.successor().lower(b)
     }
 }
+
+gradients! { |op, g|
+    Select(condition) => {
+        ((), condition.call("Select", &[g, g.zeros()]), condition.call("Select", &[g.zeros(), g]))
+    };
+    SelectV2(condition) => {
+        let [on_true, on_false] = g.shared_by(condition);
+        op.summed([g, on_true, on_false])
+    };
+    ClipByValue(x, min, max) => {
+        let (is_below, is_above) = (x.lt(min), x.gt(max));
+        op.summed([g.shared_by(is_below.or(is_above))[1], g.only_where(is_below), g.only_where(is_above)])
+    };
+    MatrixBandPart | BatchMatrixBandPart(_, lower, upper) => g.call("MatrixBandPart", &[lower, upper]);
+}

@@ -21,3 +21,7 @@ impl Rules for XlaSharding {
         Ok(self.input.value)
     }
 }
+
+gradients! { |op, g|
+    XlaSharding() => g;
+}

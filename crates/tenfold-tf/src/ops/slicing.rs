@@ -1,8 +1,11 @@
 //! Cutting a box out of a tensor. Its sizes must be known; its start may be left to run time.
 
+mod gradients;
+
 use super::offset::Offset;
 use super::operands::depends_on_data;
 use super::prelude::*;
+pub(crate) use gradients::GRADIENTS;
 
 mod update;
 pub use update::TensorStridedSliceUpdate;

@@ -119,3 +119,35 @@ unary_ops! {
     /// The number of bits that are set.
     "tf.PopulationCount" PopulationCount(x: Int) -> y: U8 = |x| x.popcnt().convert(DType::U8);
 }
+
+gradients! { |op, g|
+    Abs(x) => g * x.sign();
+    Neg() => -g;
+    Sign(x) => x.zeros();
+    Square(x) => g.times(x * 2);
+    Sqrt() -> y => g * 0.5 / y.conj();
+    Rsqrt() -> y => g.times(y * y * y * -0.5);
+    Reciprocal | Inv() -> y => -g.times(y * y);
+    Conj() => g.conj();
+    Exp() -> y => g.times(y);
+    Expm1(x) => g.times(x.exp());
+    Log(x) => g / x.conj();
+    Log1p(x) => g / (x + 1).conj();
+    Sin(x) => g.times(x.cos());
+    Cos(x) => -g.times(x.sin());
+    Tan(x) => g / x.cos().square().conj();
+    Asin() -> y => g / y.cos().conj();
+    Acos() -> y => -g / y.sin().conj();
+    Atan(x) => g / (x * x + 1).conj();
+    Sinh(x) => g.times(x.call("Cosh", &[]));
+    Cosh(x) => g.times(x.call("Sinh", &[]));
+    Tanh() -> y => g.times(1 - y * y);
+    Asinh() -> y => g / y.call("Cosh", &[]).conj();
+    Acosh() -> y => g / y.call("Sinh", &[]).conj();
+    Atanh(x) => g / (1 - x * x).conj();
+    Erf(x) => g * (-x * x).exp() * std::f64::consts::FRAC_2_SQRT_PI;
+    Erfc(x) => g * (-x * x).exp() * -std::f64::consts::FRAC_2_SQRT_PI;
+    Erfinv() -> y => g * (y * y).exp() / std::f64::consts::FRAC_2_SQRT_PI;
+    Lgamma(x) => g * x.call("Digamma", &[]);
+    Digamma(x) => g * x.scalar_like(1).call("Polygamma", &[x]);
+}

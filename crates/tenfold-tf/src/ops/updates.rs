@@ -87,3 +87,7 @@ row_updates! {
     /// `x` with `v` subtracted from its rows `i`.
     "tf.InplaceSub" InplaceSub = |old, new| old - new;
 }
+
+gradients! { |op, g|
+    ParallelConcat() => op.like_with("Split", &[op.int(0), g], |new| new.attribute("num_split", op.x.len()));
+}

@@ -63,3 +63,7 @@ impl Rules for UnravelIndex {
         Ok(b.stack(&coordinates, 0))
     }
 }
+
+gradients! { |op, g|
+    Cross(a, b) => (b.call("Cross", &[g]), g.call("Cross", &[a]));
+}

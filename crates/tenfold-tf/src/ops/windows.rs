@@ -239,3 +239,11 @@ impl Rules for ExtractVolumePatches {
         Ok(patches.transpose([0, 1, 3, 5, 2, 4, 6, 7]).reshape(self.declared.sizes()?))
     }
 }
+
+gradients! { |op, g|
+    Dilation2D(x, filter) => {
+        ["Dilation2DBackpropInput", "Dilation2DBackpropFilter"].map(|name| op.like(name, &[x, filter, g]))
+    };
+    ExtractVolumePatches(x) => super::pooling::unpatched(op, x, g, 5);
+    MaxPoolWithArgmax(x) => op.like("MaxPoolGradWithArgmax", &[x, g, op.y[1]]);
+}

@@ -4,10 +4,11 @@ use std::sync::{Arc, LazyLock};
 
 use tenfold_hlo::jax_export::Convention;
 use tenfold_ir::func::{self, Function};
-use tenfold_ir::{Error, Location, Module, Registry, verify};
+use tenfold_ir::{Error, Location, Module, NewOp, Position, Registry, verify};
 use tenfold_tensor::Buffer;
 
 use super::prelude::*;
+use crate::term::Terms;
 
 family![XlaCallModule];
 
@@ -92,4 +93,58 @@ impl Rules for XlaCallModule {
             .and_then(|(module, main)| tenfold_hlo::inline_function(b, &module, main, &arguments));
         Ok(results.map_err(inside)?.into_vec())
     }
+}
+
+gradients! { |op, g|
+    XlaCallModule() => {
+        let (b, wanted) = (op.b, op.wanted_operands());
+        let (source, main) = op.view::<XlaCallModule>()?.program().map_err(inside)?;
+        let types = Vec::from_iter(op.x.iter().map(|x| x.ty()));
+        ensure!(types.iter().all(|ty| ty.shape().is_static()), "needs known sizes, but got {types:?}");
+        let mut module = tenfold_hlo::gradient::open(&source, main, &types).map_err(inside)?;
+        let given = Vec::from_iter((0..op.y.len()).filter(|&result| op.given[result].is_some()));
+        return_gradients(&mut module, &given, &wanted).map_err(inside)?;
+        let operands = op.x.iter().chain(op.given.iter().flatten()).map(|x| x.finish());
+        let mut results = call_module(b, module, &operands.collect::<Result<Values>>()?)?.into_iter();
+        Vec::from_iter((0..op.x.len()).map(|at| Some(b.term(wanted.contains(&at).then(|| results.next())??))))
+    };
+}
+
+/// Makes `@main` also take the gradients of these results, and give those of these arguments.
+fn return_gradients(module: &mut Module, results: &[usize], arguments: &[usize]) -> Result<()> {
+    let main = func::find(module, "main").ok_or_else(|| error!("the module has no @main"))?;
+    let (body, end) = crate::gradient::ends(module, main)?;
+    let targets = Vec::from_iter(results.iter().map(|&result| {
+        let target = module.returned(body)[result];
+        (target, Some(module.add_argument(body, module.ty(target).clone())))
+    }));
+    let sources =
+        Vec::from_iter(arguments.iter().map(|&argument| module.arguments(body)[argument]));
+    let gradients = module.edit(|b| {
+        b.move_to(Position::Before(end));
+        let each =
+            tenfold_hlo::gradient::gradients(b, &targets, &sources)?.into_iter().zip(&sources);
+        Expr::finish_all(each.map(|(g, x)| g.map_or_else(|| b.expr(x).full_like(0), |g| b.expr(g))))
+    })?;
+    module.set_operands(end, &gradients);
+    main.update_type(module);
+    Ok(())
+}
+
+/// Builds a `tf.XlaCallModule` of the `@main` of a module of StableHLO and CHLO.
+pub fn call_module(b: &Builder, mut module: Module, arguments: &[Value]) -> Result<Values> {
+    /// What TensorFlow has read since version 2.19.
+    const READABLE: &str = "1.8.0";
+    tenfold_ir::passes::eliminate_dead_code(&mut module);
+    tenfold_hlo::passes::legalize_chlo(&mut module)?;
+    let main = func::find(&module, "main").ok_or_else(|| error!("the module has no @main"))?;
+    let (types, bytes) =
+        (main.result_types(&module), tenfold_hlo::bytecode::write(&module, READABLE.parse()?)?);
+    let call = NewOp::new::<XlaCallModule>(arguments)
+        .attribute("version", 9_i64)
+        .attribute("module", Arc::<[u8]>::from(bytes))
+        .attribute("Sout", List(types.iter().map(|ty| ty.shape().clone()).collect()))
+        .attribute("Tout", List(types.iter().map(|ty| ty.element().clone()).collect()))
+        .attribute("platforms", List::from([Name::new("CPU")]));
+    b.build(call)
 }

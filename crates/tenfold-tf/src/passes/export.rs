@@ -22,12 +22,7 @@ pub fn optimize_for_export<'a>(signatures: impl IntoIterator<Item = &'a mut Modu
     };
     let has_state = modules.iter().any(|module| writes(module));
     for module in &mut modules {
-        reject_custom_ops(module)?;
-        replace_references(module, has_state)?;
-        crate::executor::lower(module)?;
-        drop_hints(module);
-        inline_calls(module)?;
-        crate::state::regions_to_functional(module)?;
+        to_plain_functions(module, has_state)?;
         if !has_state {
             freeze_variables(module)?;
         }
@@ -45,6 +40,16 @@ pub fn optimize_for_export<'a>(signatures: impl IntoIterator<Item = &'a mut Modu
         eliminate_dead_code(module);
     }
     Ok(())
+}
+
+/// Leaves no graphs, regions or calls. With `has_state`, no reference variable becomes a constant.
+pub(crate) fn to_plain_functions(module: &mut Module, has_state: bool) -> Result<()> {
+    reject_custom_ops(module)?;
+    replace_references(module, has_state)?;
+    crate::executor::lower(module)?;
+    drop_hints(module);
+    inline_calls(module)?;
+    crate::state::regions_to_functional(module)
 }
 
 /// Removes the internal attributes that name nodes or count operands, which the passes change.

@@ -18,6 +18,7 @@ use crate::executor::passes::keeping_deadness;
 use crate::state;
 
 pub use export::optimize_for_export;
+pub(crate) use export::to_plain_functions;
 pub use freeze::{freeze_variables, writes_variable};
 pub use fuse::{fold_batch_norms, fuse_into_weights};
 pub use hoist::{hoist_loop_invariants, hoist_repeated_work};

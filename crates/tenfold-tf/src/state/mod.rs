@@ -22,17 +22,21 @@ mod variables;
 pub use aliasing::mark_input_output_aliases;
 pub(crate) use analysis::callees_first;
 pub use analysis::{Aliases, Effect, Effects, Resource};
-pub(crate) use control_flow::{Flow, is_defined_in, restore_types, verify_callees};
+pub(crate) use control_flow::{
+    Flow, expand_in_regions, is_defined_in, restore_types, verify_callees,
+};
 pub use control_flow::{functional_to_regions, regions_to_functional, remove_unused_results};
 pub use decompose::{decompose_resource_ops, decompose_resource_ops_in_clusters};
 pub use dependencies::update_control_dependencies;
 pub use devices::infer_resource_devices;
 pub use lifting::{lift_out_of_clusters, lift_to_entry_functions};
+pub(crate) use lists::arrays_to_lists;
 pub use lists::is_list_op;
 pub use lists::{Lists, decompose_stacks, decompose_tensor_arrays, decompose_tensor_lists};
 pub(crate) use promote::{port_attributes, set_port_attributes};
 pub use promote::{promote_handles_to_arguments, promote_resources_to_arguments};
 use tenfold_ir::{Module, Op};
+pub(crate) use variables::loaded_name;
 pub use variables::{Bindings, Variable, keep_variables, written_variables};
 
 use crate::device::ops::Cluster;

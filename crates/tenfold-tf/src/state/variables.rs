@@ -87,25 +87,26 @@ fn read_in_place_of(module: &mut Module, constant: Op, variable: &Variable) {
 }
 
 fn variable(module: &Module, op: Op) -> Option<Variable> {
-    let (shared_name, ty, value) = match module.view::<ops::VarHandleOp>(op) {
-        Some(handle) => {
-            (handle.shared_name, Type::tensor(handle.shape, handle.dtype), handle.frozen?)
-        }
+    let (ty, value) = match module.view::<ops::VarHandleOp>(op) {
+        Some(handle) => (Type::tensor(handle.shape, handle.dtype), handle.frozen?),
         None => {
-            let reference = module.view::<ops::VariableV2>(op)?;
-            let value = reference.saved?;
-            (reference.shared_name, value.ty().clone(), value)
+            let value = module.view::<ops::VariableV2>(op)?.saved?;
+            (value.ty().clone(), value)
         }
     };
-    let name = match module.location(op).kind() {
+    Some(Variable { name: loaded_name(module, op), ty, value })
+}
+
+/// The name that a loaded model gives the variable which `op` makes.
+pub(crate) fn loaded_name(module: &Module, op: Op) -> Name {
+    let text = |name| module.attributes(op).value::<Name>(name).unwrap_or_default();
+    let (container, shared_name) = (text("container"), text("shared_name"));
+    match module.location(op).kind() {
         Some(LocationKind::Node { node, .. }) => node.clone(),
         _ if shared_name.is_empty() => format!("variable at {}", module.location(op)).into(),
-        _ => match module.attributes(op).value::<Name>("container").unwrap_or_default() {
-            container if container.is_empty() => shared_name,
-            container => format!("{container}/{shared_name}").into(),
-        },
-    };
-    Some(Variable { name, ty, value })
+        _ if container.is_empty() => shared_name,
+        _ => format!("{container}/{shared_name}").into(),
+    }
 }
 
 /// The variables that promotion has made the last arguments and results of a function.

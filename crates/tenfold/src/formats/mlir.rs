@@ -56,27 +56,16 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
     if tenfold_lite::is_model(&module) {
         return super::lite::entries(module, options);
     }
-    ensure!(options.feeds.is_empty(), "only TensorFlow's graphs have named tensors to feed");
-    options.library()?.expand(&mut module)?;
-    tenfold_tf::cluster::dissolve(&mut module)?;
-    saved_model::bind_inputs(&mut module)?;
-    tenfold_hlo::make_runnable(&mut module)?;
-    super::tuples::flatten_results(&mut module)?;
+    make_runnable(&mut module, options)?;
     let is_stablehlo = !has_tensorflow_ops(&module);
     let module = Arc::new(module);
-    let is_entry =
-        |function: &Function| module.is_public(function.0) && function.body(&module).is_some();
     let entry = |function: Function| {
         let (shared, warnings) = (module.clone(), warnings.clone());
-        let ports = module.attributes(function.0).value::<Attributes>(PORT_NAMES);
-        let names = |key| ports.as_ref().filter(|_| is_stablehlo)?.value::<Name>(key);
-        let [inputs, outputs] = saved_model::port_names(&module, function);
-        let results =
-            named(specs(outputs, "result", function.result_types(&module)), names("outputs"));
+        let [inputs, results] = interface(&module, function, is_stablehlo);
         let kept = fetched(&results, &options.fetches).at(module.location(function.0));
         Entry {
             name: saved_model::signature_name(&module, function).into(),
-            inputs: named(specs(inputs, "arg", function.argument_types(&module)), names("inputs")),
+            inputs,
             outputs: kept.iter().flatten().map(|&index| results[index].clone()).collect(),
             load: Box::new(move || {
                 let mut module = Arc::unwrap_or_clone(shared);
@@ -86,9 +75,38 @@ pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<E
             }),
         }
     };
-    let entries: Vec<Entry> = func::all(&module).filter(is_entry).map(entry).collect();
+    let entries: Vec<Entry> = entry_functions(&module).map(entry).collect();
     ensure!(!entries.is_empty(), "the module has no public function to run");
     Ok(entries)
+}
+
+pub(super) fn make_runnable(module: &mut Module, options: &Options) -> Result<()> {
+    ensure!(options.feeds.is_empty(), "only TensorFlow's graphs have named tensors to feed");
+    options.library()?.expand(module)?;
+    tenfold_tf::cluster::dissolve(module)?;
+    saved_model::bind_inputs(module)?;
+    tenfold_hlo::make_runnable(module)?;
+    super::tuples::flatten_results(module)
+}
+
+pub(super) fn entry_functions(module: &Module) -> impl Iterator<Item = Function> {
+    func::all(module)
+        .filter(|function| module.is_public(function.0) && function.body(module).is_some())
+}
+
+/// The inputs and the outputs of a function.
+pub(super) fn interface(
+    module: &Module,
+    function: Function,
+    is_stablehlo: bool,
+) -> [Vec<TensorSpec>; 2] {
+    let ports = module.attributes(function.0).value::<Attributes>(PORT_NAMES);
+    let names = |key| ports.as_ref().filter(|_| is_stablehlo)?.value::<Name>(key);
+    let [inputs, outputs] = saved_model::port_names(module, function);
+    [
+        named(specs(inputs, "arg", function.argument_types(module)), names("inputs")),
+        named(specs(outputs, "result", function.result_types(module)), names("outputs")),
+    ]
 }
 
 fn newer_version(bytes: &[u8]) -> Option<Error> {
@@ -134,7 +152,7 @@ pub fn has_tensorflow_ops(module: &Module) -> bool {
 }
 
 /// The positions of the results that `fetches` name, or of all if there are none.
-fn fetched(results: &[TensorSpec], fetches: &[String]) -> Result<Vec<usize>> {
+pub(super) fn fetched(results: &[TensorSpec], fetches: &[String]) -> Result<Vec<usize>> {
     let position = |fetch: &String| {
         results.iter().position(|spec| spec.answers_to(fetch)).ok_or_else(|| {
             let names: Vec<&str> = results.iter().map(TensorSpec::name).collect();
@@ -149,7 +167,7 @@ fn fetched(results: &[TensorSpec], fetches: &[String]) -> Result<Vec<usize>> {
 }
 
 /// Leaves one public function, which gives these results of `function`.
-fn only_public(module: &mut Module, function: Function, kept: &[usize]) -> Function {
+pub(super) fn only_public(module: &mut Module, function: Function, kept: &[usize]) -> Function {
     let is_whole = kept.iter().copied().eq(0..function.result_types(module).len());
     let others: Vec<Function> =
         func::all(module).filter(|&other| other != function || !is_whole).collect();

@@ -2,6 +2,7 @@
 //! [`Format`] and a row in [`READERS`].
 
 mod archive;
+pub(crate) mod editable;
 mod foreign;
 mod keras;
 pub(crate) mod lite;

@@ -9,6 +9,7 @@ use tenfold_tf::formats::{Folder, SAVED_MODEL_FILE};
 
 use super::foreign;
 
+#[derive(Clone)]
 pub(crate) enum Source {
     File {
         name: Name,

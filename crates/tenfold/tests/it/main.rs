@@ -4,6 +4,7 @@ mod cache;
 mod cancellation;
 mod composites;
 mod export;
+mod gradients;
 mod lite_ops;
 mod plans;
 mod tf_ops;

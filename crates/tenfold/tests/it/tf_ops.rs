@@ -51,6 +51,12 @@ impl Case {
         import_graph_def("case".into(), Buffer::new(self.graph.clone()), &[], fetches).unwrap()
     }
 
+    /// The graph between the feeds and the fetches.
+    pub fn imported(&self) -> Imported {
+        let graph = Buffer::new(self.graph.clone());
+        import_graph_def("case".into(), graph, &self.feeds, &self.fetches).unwrap()
+    }
+
     /// What was fed to a node, or what TensorFlow computed for it.
     pub fn value(&self, node: &str) -> Tensor {
         let Imported { module, function, .. } = self.import(&[format!("{node}.value")]);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use tenfold_ir::builtin::{ModuleOp, UnrealizedConversionCast};
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{
-    Block, Builder, Context, Elements, MAX_DEPTH, MAX_OPS, Module, NewOp, Op, Region,
+    Block, Builder, Context, Elements, MAX_DEPTH, MAX_OPS, Module, NewOp, Op, OpDef, Region,
 };
 use tenfold_ir::{OpKind, Result, SymbolTable, Type, Value, ValueMap, Values, bail, ensure, error};
 
@@ -31,6 +31,8 @@ pub struct Rebuild<'a> {
     source: &'a Module,
     symbols: SymbolTable,
     goal: Goal,
+    /// The CHLO ops that specialising does not decompose.
+    pub keeps: fn(&'static OpDef) -> bool,
     /// The functions being rebuilt, outermost first.
     active: Vec<Function>,
     depth: usize,
@@ -66,7 +68,17 @@ impl<'a> Rebuild<'a> {
         let scope = source.parent_op(function.0).filter(|&op| source.is::<ModuleOp>(op));
         let symbols = SymbolTable::new(source, scope.unwrap_or(source.root()));
         let (active, copies) = Default::default();
-        Rebuild { b, source, symbols, goal, active, depth: 0, ops_visited: 0, copies }
+        Rebuild {
+            b,
+            source,
+            symbols,
+            goal,
+            keeps: |_| false,
+            active,
+            depth: 0,
+            ops_visited: 0,
+            copies,
+        }
     }
 
     /// Builds the ops of `block` for these arguments, and gives what it returns.
@@ -147,7 +159,7 @@ impl<'a> Rebuild<'a> {
     fn plain_op(&mut self, parts: NewOp) -> Result<Values> {
         let b = self.b;
         if self.goal == Goal::Specialize {
-            return chlo::build(b, parts);
+            return if (self.keeps)(parts.def) { b.build(parts) } else { chlo::build(b, parts) };
         }
         let is_about_sizes = |ty: &Type| {
             ty.storage().is_some_and(|dtype| dtype.integer_range().is_some())

@@ -47,7 +47,7 @@ impl Writer {
     pub fn finish(self) -> GraphDef {
         let functions = self.functions.iter().map(|function| function.encode_to_vec().into());
         let library = (!self.functions.is_empty())
-            .then(|| FunctionLibrary { functions: functions.collect() });
+            .then(|| FunctionLibrary { functions: functions.collect(), gradients: Vec::new() });
         GraphDef { nodes: self.nodes, library, versions: Some(Versions { producer: PRODUCER }) }
     }
 

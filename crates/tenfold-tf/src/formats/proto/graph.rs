@@ -123,6 +123,8 @@ pub struct FunctionLibrary {
     /// Each is a [`FunctionDef`].
     #[prost(bytes = "bytes", repeated, tag = "1")]
     pub functions: Vec<Bytes>,
+    #[prost(message, repeated, tag = "3")]
+    pub gradients: Vec<RegisteredGradient>,
 }
 
 /// A [`FunctionDef`] read for its name alone, which is the first field of its signature.
@@ -174,4 +176,14 @@ pub struct StringEntry {
     pub key: String,
     #[prost(string, tag = "2")]
     pub value: String,
+}
+
+/// A function that a library registers as a gradient.
+#[derive(Clone, PartialEq, Message)]
+pub struct RegisteredGradient {
+    #[prost(string, tag = "1")]
+    pub function: String,
+    /// What a node's `_gradient_op_type` calls it.
+    #[prost(string, tag = "2")]
+    pub name: String,
 }

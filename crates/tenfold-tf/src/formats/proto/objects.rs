@@ -30,6 +30,17 @@ pub struct SavedObject {
     pub concrete_function: Option<SavedFunction>,
     #[prost(message, optional, tag = "9")]
     pub constant: Option<SavedConstant>,
+    #[prost(message, optional, tag = "12")]
+    pub captured: Option<CapturedTensor>,
+}
+
+/// A tensor of a function that a custom gradient uses.
+#[derive(Clone, PartialEq, Message)]
+pub struct CapturedTensor {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub function: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

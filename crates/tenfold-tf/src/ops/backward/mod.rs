@@ -3,6 +3,7 @@
 
 mod convolution;
 mod elementwise;
+mod gradients;
 mod images;
 mod layout;
 mod linalg;
@@ -16,6 +17,7 @@ mod windows;
 
 pub use convolution::*;
 pub use elementwise::*;
+pub(crate) use gradients::GRADIENTS;
 pub use images::*;
 pub use layout::*;
 pub use linalg::*;

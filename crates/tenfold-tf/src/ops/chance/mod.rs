@@ -13,7 +13,9 @@ pub use crops::*;
 pub use fractional::*;
 pub use glimpse::*;
 
-tenfold_ir::family![
+use super::prelude::*;
+
+family![
     UniformCandidateSampler,
     LogUniformCandidateSampler,
     LearnedUnigramCandidateSampler,
@@ -30,3 +32,10 @@ tenfold_ir::family![
     ExtractGlimpse,
     ExtractGlimpseV2,
 ];
+
+gradients! { |op, g|
+    FractionalAvgPool(x) => {
+        op.like("FractionalAvgPoolGrad", &[x.shape().cast(DType::I64), g, op.y[1], op.y[2]])
+    };
+    FractionalMaxPool(x) -> y => op.like("FractionalMaxPoolGrad", &[x, y, g, op.y[1], op.y[2]]);
+}

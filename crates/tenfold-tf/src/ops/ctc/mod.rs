@@ -80,3 +80,10 @@ fn rounded(shape: &[usize], values: Vec<f64>, dtype: DType) -> Result<Tensor> {
         _ => Tensor::from_vec(shape, values)?.cast(dtype)?,
     })
 }
+
+gradients! { |op, g|
+    CTCLoss | CTCLossV2() => {
+        ensure!(op.given[1].is_none(), "has no gradient of its own");
+        g.reshape(op.ints(&[1, -1, 1])) * op.y[1]
+    };
+}

@@ -2,11 +2,13 @@
 
 mod boxes;
 mod colour;
+mod gradients;
 mod resampling;
 mod warping;
 
 pub use boxes::*;
 pub use colour::*;
+pub(crate) use gradients::GRADIENTS;
 pub use resampling::*;
 pub use warping::*;
 

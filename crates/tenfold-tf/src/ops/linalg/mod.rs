@@ -1,9 +1,11 @@
 //! Linear algebra on the matrices in the last two axes, computed in double precision.
 
 mod functions;
+mod gradients;
 mod problem;
 mod solvers;
 
+pub(crate) use gradients::GRADIENTS;
 use problem::Problem::{self, *};
 
 use super::prelude::*;

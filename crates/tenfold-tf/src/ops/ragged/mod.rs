@@ -10,7 +10,9 @@ pub use encoding::*;
 pub use rows::*;
 pub(super) use splits::RowSplits;
 
-tenfold_ir::family![
+use super::prelude::*;
+
+family![
     RaggedGather,
     RaggedRange,
     RaggedTensorFromVariant,
@@ -18,3 +20,7 @@ tenfold_ir::family![
     RaggedTensorToTensor,
     RaggedTensorToVariant,
 ];
+
+gradients! { |op, g|
+    RaggedGather | RaggedTensorToSparse | RaggedTensorToTensor() => op.moved();
+}

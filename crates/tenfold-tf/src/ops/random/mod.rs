@@ -2,6 +2,7 @@
 
 mod bounded;
 mod generators;
+mod gradients;
 mod permutation;
 pub(crate) mod philox;
 mod plain;
@@ -10,6 +11,7 @@ mod request;
 mod sampling;
 
 pub use generators::*;
+pub(crate) use gradients::GRADIENTS;
 pub use permutation::*;
 pub use sampling::*;
 

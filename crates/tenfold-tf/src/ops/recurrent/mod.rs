@@ -42,3 +42,11 @@ pub(super) fn with_moment<'b>(sequence: Expr<'b>, time: Expr<'b>, matrix: Expr<'
     let zero = time.scalar_like(0);
     sequence.dynamic_update_slice(matrix.expand_dims(0), &[time, zero, zero])
 }
+
+gradients! { |op, g|
+    BlockLSTM | BlockLSTMV2() => {
+        // As in TensorFlow, only the states pass gradients back, and not the gates.
+        let name = if op.name == "BlockLSTM" { "BlockLSTMGrad" } else { "BlockLSTMGradV2" };
+        ((), op.like_with(name, &[&op.x[..], &op.y, &[op.g(1), op.g(6)]].concat(), |new| new))
+    };
+}

@@ -108,3 +108,39 @@ fn scalars_or_one_shape(op: &Betainc) -> Result<()> {
     common_shape([&op.a, &op.b, &op.x].into_iter().filter(|operand| operand.rank() != Some(0)))
         .map(drop)
 }
+
+gradients! { |op, g|
+    BesselI0(x) => g * x.call("BesselI1", &[]);
+    BesselI0e(x) -> y => g * (x.call("BesselI1e", &[]) - x.sign() * y);
+    BesselI1(x) -> y => g * first_order_slope(x.call("BesselI0", &[]), x, y);
+    BesselI1e(x) -> y => g * (first_order_slope(x.call("BesselI0e", &[]), x, y) - x.sign() * y);
+    BesselJ0(x) => -g * x.call("BesselJ1", &[]);
+    BesselJ1(x) -> y => g * first_order_slope(x.call("BesselJ0", &[]), x, y);
+    BesselK0(x) => -g * x.call("BesselK1", &[]);
+    BesselK0e(x) -> y => g * (y - x.call("BesselK1e", &[]));
+    BesselK1(x) -> y => -g * (x.call("BesselK0", &[]) + y / x);
+    BesselK1e(x) -> y => g * (y - y / x - x.call("BesselK0e", &[]));
+    BesselY0(x) => -g * x.call("BesselY1", &[]);
+    BesselY1(x) -> y => g * (x.call("BesselY0", &[]) - y / x);
+    Dawsn(x) -> y => g * (1 - x * y * 2);
+    Expint(x) => g * x.exp() / x;
+    FresnelCos(x) => g * (x * x * std::f64::consts::FRAC_PI_2).cos();
+    FresnelSin(x) => g * (x * x * std::f64::consts::FRAC_PI_2).sin();
+    Spence(x) => g * x.eq(x.scalar_like(1)).select(-x, x.log().div_no_nan(1 - x));
+    Ndtri() -> y => g * (y * y * 0.5).exp() * std::f64::consts::TAU.sqrt();
+    Igamma | Igammac(a, x) => {
+        let g = if op.name == "Igamma" { g } else { -g };
+        let density = ((a - 1).call("Xlogy", &[x]) - x - a.lgamma()).exp();
+        op.summed([g * a.call("IgammaGradA", &[x]), g * density])
+    };
+    Betainc(a, b, x) => {
+        op.refuse(0).and(op.refuse(1))?;
+        let powers = (a - 1).call("Xlogy", &[x]) + (b - 1).call("Xlog1py", &[-x]);
+        op.summed([g, g, g * (powers + (a + b).lgamma() - a.lgamma() - b.lgamma()).exp()])
+    };
+}
+
+/// The derivative of a Bessel function `y` of order 1, from that of order 0.
+fn first_order_slope<'b>(zeroth: Term<'b>, x: Term<'b>, y: Term<'b>) -> Term<'b> {
+    x.is_zero().select(x.scalar_like(0.5), zeroth - y.div_no_nan(x))
+}

@@ -196,3 +196,7 @@ macro_rules! elementwise {
     };
 }
 pub(super) use elementwise;
+
+gradients! { |op, g|
+    Print() => g;
+}

@@ -101,6 +101,15 @@ pub(super) fn in_regions(
     Ok(())
 }
 
+/// Expands all calls, branches and loops of `function` in place, and drops what it does not need.
+pub(crate) fn expand_in_regions(module: &mut Module, function: Function) -> Result<()> {
+    let symbols = SymbolTable::new(module, module.root());
+    let all = func::all(module).map(|each| Name::new(each.name(module))).collect();
+    expand(module, &symbols, function, &all)?;
+    forward_unchanged(module, function)?;
+    remove_unused_in(module, function)
+}
+
 /// The public functions that nothing refers to.
 pub(super) fn entry_functions(module: &Module) -> Vec<Function> {
     let ops = module.walk(module.root()).into_iter();

@@ -24,15 +24,20 @@ use crate::term::{ORIGIN, Term, Terms, shape_literal};
 
 /// Decomposes the stacks that the entry functions make, and with them all lists.
 pub fn decompose_stacks(module: &mut Module, which: Lists) -> Result<()> {
-    decompose(module, "tf.Stack", which)
+    decompose(module, "tf.Stack", Some(which))
 }
 
 /// Decomposes the arrays that the entry functions make, and with them all lists.
 pub fn decompose_tensor_arrays(module: &mut Module, which: Lists) -> Result<()> {
-    decompose(module, "tf.TensorArray", which)
+    decompose(module, "tf.TensorArray", Some(which))
 }
 
-fn decompose(module: &mut Module, prefix: &'static str, which: Lists) -> Result<()> {
+/// Makes lists of the stacks and arrays, and leaves all lists as they are.
+pub(crate) fn arrays_to_lists(module: &mut Module) -> Result<()> {
+    ["tf.Stack", "tf.TensorArray"].into_iter().try_for_each(|kind| decompose(module, kind, None))
+}
+
+fn decompose(module: &mut Module, prefix: &'static str, which: Option<Lists>) -> Result<()> {
     let is_member =
         |module: &Module, op| module.def(op).is_some_and(|def| def.name.starts_with(prefix));
     if !crate::state::has_op(module, |op| is_member(module, op)) {
@@ -69,7 +74,7 @@ fn decompose(module: &mut Module, prefix: &'static str, which: Lists) -> Result<
             module.erase(op);
         }
         lift(module, function.0, &|_, handle| locals.contains(&handle))?;
-        super::decompose_in(module, function, which)
+        which.map_or(Ok(()), |which| super::decompose_in(module, function, which))
     })
 }
 

@@ -14,6 +14,7 @@ mod arrays;
 mod classes;
 mod operations;
 
+pub(crate) use arrays::arrays_to_lists;
 pub use arrays::{decompose_stacks, decompose_tensor_arrays};
 use rustc_hash::FxHashMap;
 use tenfold_ir::func::Function;

@@ -1,0 +1,1 @@
+"""Compares `tenfold grad` with `tf.GradientTape`."""

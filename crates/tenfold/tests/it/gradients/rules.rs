@@ -90,7 +90,7 @@ impl Program {
 
     /// An unknown size is 3, and an unknown rank 2.
     fn of_text(source: &str, rng: &mut Rng) -> Program {
-        let source = text::Source::from_bytes("program".into(), source.as_bytes()).unwrap();
+        let source = text::Source::from_bytes("program", source.as_bytes()).unwrap();
         let module = text::parse(&source, registry()).unwrap();
         let function = func::all(&module).next().unwrap();
         let argument = |ty: Type| {

@@ -17,7 +17,6 @@ mod profile;
 mod program_file;
 mod stablehlo_output;
 mod stack;
-mod tfrecord;
 mod trace;
 
 use std::ffi::OsString;

@@ -16,6 +16,7 @@ pub use crate::formats::editable::Editable;
 pub use crate::formats::has_tensorflow_ops;
 pub use crate::gradient::{Derivative, derivative};
 pub use crate::measure::*;
+pub use crate::serving::*;
 pub use crate::to_lite::tflite;
 
 /// Every dialect and pass.

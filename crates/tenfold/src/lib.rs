@@ -37,6 +37,7 @@ mod model;
 mod options;
 mod outputs;
 mod report;
+mod serving;
 mod signature;
 mod spec;
 mod startup;

@@ -28,9 +28,9 @@ pub struct Model {
     location: Location,
     signatures: Vec<Signature>,
     engine: Arc<Engine>,
-    store: Arc<Store>,
     /// What it was loaded from, which a transformation reads again.
     pub(crate) origin: Option<(Source, Options)>,
+    pub(crate) store: Arc<Store>,
 }
 
 impl Model {

@@ -10,6 +10,7 @@ mod inspect;
 mod ops;
 mod opt;
 mod run;
+mod serve;
 mod stream;
 mod tune;
 
@@ -25,6 +26,8 @@ pub enum Command {
     Bench(bench::Bench),
     /// Time the kernel choices on this CPU, and save them for later loads
     Tune(tune::Tune),
+    /// Serve models over TensorFlow Serving's gRPC and REST protocols
+    Serve(Box<tenfold_serve::Flags>),
     /// Write a model as MLIR, a portable StableHLO artifact, a GraphDef or a SavedModel
     Convert(convert::Convert),
     /// Write a model that computes the gradients of another
@@ -51,6 +54,7 @@ impl Command {
             Command::Completions(command) => command.run(),
             Command::Bench(command) => command.run(),
             Command::Tune(command) => command.run(),
+            Command::Serve(flags) => serve::run(*flags),
             Command::Convert(command) => command.run(),
             Command::Grad(command) => command.run(),
             Command::Ops(command) => command.run(),

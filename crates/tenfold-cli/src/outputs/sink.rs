@@ -6,12 +6,13 @@ use std::path::Path;
 use flate2::write::GzEncoder;
 use tenfold_ir::{DType, Tensor};
 use tenfold_tf::formats::example::{self, FeatureValues};
+use tenfold_tf::formats::tfrecord;
 
 use super::arrays::Arrays;
 use super::cells::{Cell, Row};
 use super::json_element;
+use crate::atomic_file;
 use crate::failure::{Failure, Result};
-use crate::{atomic_file, tfrecord};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {

@@ -24,14 +24,15 @@ mod proto;
 mod restore;
 mod saved_graph;
 mod saved_model;
-pub(crate) mod serialized;
+pub mod serialized;
 pub(crate) mod signatures;
 mod startup;
 mod stored;
 mod tensor;
 #[cfg(test)]
 mod tests;
-mod text_format;
+pub mod text_format;
+pub mod tfrecord;
 pub(crate) mod upgrade;
 pub(crate) mod wire;
 
@@ -40,6 +41,7 @@ use tenfold_ir::{Error, Module, Tensor, Type};
 
 pub use composite::{SPARSE_KEYS, ragged_key};
 pub use diff::{DiffOptions, diff};
+pub use export::attributes::element_number;
 pub use export::{AssetFile, Startup, export_graph_def, export_saved_model};
 pub use folder::Folder;
 pub use graph_def::{import_graph_def, is_graph_def};
@@ -47,7 +49,7 @@ pub use lone_node::read_node;
 pub use node::definition as find_op;
 pub(crate) use node::{complete_segments, is_untyped};
 pub use saved_graph::{SavedGraph, is_meta_graph};
-pub use saved_model::{SAVED_MODEL_FILE, SavedModel, is_saved_model};
+pub use saved_model::{SAVED_MODEL_FILE, SavedModel, declared_signatures, is_saved_model};
 pub use stored::{Selection, StoredModel};
 pub(crate) use tensor::element_type as tensor_element;
 pub use text_format::{graph_def_to_text, is_text_graph_def};

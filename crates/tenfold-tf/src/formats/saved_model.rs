@@ -21,6 +21,21 @@ pub fn is_saved_model(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x08, 1, 0x12])
 }
 
+/// The encoded `SignatureDef`s of the graph that [`SavedModel::open`] takes, in which sparse and
+/// ragged tensors are their components.
+pub fn declared_signatures(
+    folder: &Folder,
+    tags: Option<&[String]>,
+) -> Result<BTreeMap<String, Vec<u8>>> {
+    let bytes = Bytes::from_owner(folder.read(SAVED_MODEL_FILE, "a SavedModel")?);
+    let model: SavedModelProto = proto::decode(&bytes, "a SavedModel")?;
+    let encoded = |(name, mut signature)| {
+        composite::flatten(&mut signature);
+        (name, prost::Message::encode_to_vec(&signature))
+    };
+    Ok(choose(model.meta_graphs, tags)?.signatures.into_iter().map(encoded).collect())
+}
+
 /// One meta graph of a SavedModel, with the values of its variables.
 pub struct SavedModel {
     pub(super) file: GraphFile,

@@ -8,6 +8,7 @@ use tenfold_tensor::Buffer;
 use super::export::attributes::{element_number, shape_proto};
 use super::proto::{self, TensorProto};
 use super::tensor;
+pub use super::tensor::dtype;
 use super::wire::put_varint;
 
 pub fn decode(bytes: &[u8]) -> Result<Tensor> {

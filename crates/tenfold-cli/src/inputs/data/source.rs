@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 use tenfold_ir::{Context, DType, Error, Location, Name, Result, Tensor, ensure, error};
 use tenfold_tensor::Buffer;
 use tenfold_tensor::limits::memory_budget;
+use tenfold_tf::formats::tfrecord;
 use tenfold_tf::host::rows::rows;
 
 use super::binding::Binding;
@@ -18,7 +19,6 @@ use super::table::Table;
 use crate::failure::tell;
 use crate::inputs::{image, json, sound};
 use crate::numpy::{npy, npz};
-use crate::tfrecord;
 
 /// The suffixes of files that are one row each.
 const MEDIA: &[&str] = &["png", "jpg", "jpeg", "gif", "bmp", "webp", "wav"];

@@ -18,8 +18,13 @@ pub fn is_text_graph_def(text: &[u8]) -> bool {
 
 /// The binary form of the GraphDef in `text`, which is the file `name`.
 pub fn graph_def_from_text(name: &Name, text: &[u8]) -> Result<Vec<u8>> {
+    from_text(name, text, schema::graph())
+}
+
+/// The same for a message with any `fields`.
+pub fn from_text(name: &Name, text: &[u8], fields: Fields) -> Result<Vec<u8>> {
     let mut out = Vec::new();
-    Reader { file: name, text, position: 0 }.fields(Some(schema::graph()), None, 0, &mut out)?;
+    Reader { file: name, text, position: 0 }.fields(Some(fields), None, 0, &mut out)?;
     Ok(out)
 }
 

@@ -18,6 +18,7 @@ mod program_file;
 mod stablehlo_output;
 mod stack;
 mod trace;
+mod view;
 
 use std::ffi::OsString;
 

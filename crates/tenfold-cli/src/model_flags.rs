@@ -18,11 +18,11 @@ pub struct ModelFlags {
 
     /// The tags of the graph to take from a SavedModel [default: serve]
     #[arg(long, value_name = "TAG,...", value_delimiter = ',')]
-    tags: Option<Vec<String>>,
+    pub tags: Option<Vec<String>>,
 
     /// An output or a graph's tensor to compute, in place of all outputs
     #[arg(long, value_name = "TENSOR")]
-    fetch: Vec<String>,
+    pub fetch: Vec<String>,
 
     /// Let the model read and write any file, and not only read its own assets
     #[arg(long)]
@@ -30,7 +30,7 @@ pub struct ModelFlags {
 
     /// A file of tfr functions that define missing or custom ops in terms of others
     #[arg(long, value_name = "FILE")]
-    op_library: Vec<PathBuf>,
+    pub op_library: Vec<PathBuf>,
 }
 
 #[derive(clap::Args)]

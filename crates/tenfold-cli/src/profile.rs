@@ -17,7 +17,7 @@ const SHOWN_SOURCES: usize = 3;
 
 pub struct Profile {
     /// Each with its median time in a call.
-    steps: Vec<StepTime>,
+    pub steps: Vec<StepTime>,
     /// Of all threads together.
     peak_gflops: f64,
 }

@@ -1,4 +1,4 @@
-//! What only Tenfold's own command line needs. Nothing here is promised.
+//! What only Tenfold's own command line and Python package need. Nothing here is promised.
 
 use std::sync::LazyLock;
 
@@ -94,6 +94,32 @@ pub fn load_lite(module: Module, options: &crate::Options) -> tenfold_ir::Result
 /// Timing the kernel choices on this CPU.
 pub mod tune {
     pub use crate::tune::{Profile, Trial, save, tune};
+}
+
+/// The function that `signature` runs, before it is bound to shapes.
+pub fn prepared(signature: &crate::Signature) -> crate::Result<(&Module, Function)> {
+    signature.program().map(|program| (&program.module, program.function))
+}
+
+/// The static StableHLO of `signature` for inputs of these shapes, if it needs no host op.
+pub fn specialized(
+    signature: &crate::Signature,
+    shapes: &[Vec<usize>],
+) -> tenfold_ir::Result<(Module, Function)> {
+    let program = signature.program().map_err(|error| tenfold_ir::error!("{error}"))?;
+    crate::report::expect_supported(&program.unsupported)?;
+    let inputs = signature.inputs().iter().zip(shapes);
+    let inputs = inputs.map(|(spec, dims)| spec.ty.with_shape(dims[..].into()));
+    let read = program.bindings.reads.iter().filter_map(|name| program.variables.get(name));
+    let types = Vec::from_iter(inputs.chain(read.map(|variable| variable.value.ty().clone())));
+    let module = program.specialize(&types)?;
+    let main = tenfold_ir::func::find(&module, "main");
+    Ok((module, main.ok_or_else(|| tenfold_ir::error!("there is no function @main"))?))
+}
+
+/// The results of a call, which nothing else then holds.
+pub fn tensors(outputs: crate::Outputs) -> impl Iterator<Item = tenfold_tensor::Tensor> {
+    outputs.tensors.into_iter().map(|tensor| tensor.0)
 }
 
 /// The tensor behind a public one.

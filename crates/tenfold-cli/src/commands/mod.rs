@@ -13,6 +13,7 @@ mod run;
 mod serve;
 mod stream;
 mod tune;
+mod view;
 
 use crate::failure::Result;
 
@@ -22,6 +23,8 @@ pub enum Command {
     Run(run::Run),
     /// Show a model's signatures, ops, parameters and FLOPs, and what is not supported
     Inspect(inspect::Inspect),
+    /// Write a web page that shows a model's graph, its clusters and where its time goes
+    View(view::View),
     /// Time loading, the first call and the calls after it
     Bench(bench::Bench),
     /// Time the kernel choices on this CPU, and save them for later loads
@@ -49,6 +52,7 @@ impl Command {
         match self {
             Command::Run(command) => command.run(),
             Command::Inspect(command) => command.run(),
+            Command::View(command) => command.run(),
             Command::Opt(command) => command.run(),
             Command::Check(command) => command.run(),
             Command::Completions(command) => command.run(),

@@ -47,5 +47,6 @@ fn replace(
         temporary.as_file().set_permissions(existing.permissions())?;
     }
     fill(temporary.as_file())?;
+    crate::embedded::expect_interest()?;
     temporary.persist(path).map(drop).map_err(|failed| failed.error)
 }

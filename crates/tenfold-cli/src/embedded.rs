@@ -3,8 +3,10 @@
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::io;
 
 use clap::Parser;
+use tenfold::Cancellation;
 
 use crate::Arguments;
 use crate::commands::Command;
@@ -12,7 +14,12 @@ pub use crate::failure::Failure;
 pub use crate::stack::STACK_BYTES;
 
 thread_local! {
-    static MESSAGES: RefCell<Option<Vec<(String, String)>>> = const { RefCell::new(None) };
+    static CALLER: RefCell<Option<Caller>> = const { RefCell::new(None) };
+}
+
+struct Caller {
+    messages: Vec<(String, String)>,
+    interest: Cancellation,
 }
 
 /// How a command ended.
@@ -24,15 +31,17 @@ pub struct Outcome {
 }
 
 /// Runs a command line that starts with the subcommand. The thread needs [`STACK_BYTES`].
-pub fn run(line: Vec<OsString>) -> Outcome {
-    MESSAGES.set(Some(Vec::new()));
+/// Once `interest` is cancelled, the command's output is thrown away.
+pub fn run(line: Vec<OsString>, interest: Cancellation) -> Outcome {
+    CALLER.set(Some(Caller { messages: Vec::new(), interest }));
     let mut report = Vec::new();
     let result = match Arguments::try_parse_from(["tenfold".into()].into_iter().chain(line)) {
         Ok(Arguments { command: Command::Inspect(inspect) }) => inspect.write(&mut report),
         Ok(Arguments { command }) => command.run(),
         Err(error) => Err(usage(&error)),
     };
-    Outcome { result: result.map(|()| report), messages: MESSAGES.take().unwrap_or_default() }
+    let messages = CALLER.take().map(|caller| caller.messages).unwrap_or_default();
+    Outcome { result: result.map(|()| report), messages }
 }
 
 /// The first paragraph of `error`. The others are for a terminal.
@@ -44,7 +53,15 @@ fn usage(error: &clap::Error) -> Failure {
 
 /// Whether this thread keeps its messages, and so has kept this one.
 pub(crate) fn keeps(kind: &str, message: &dyn Display) -> bool {
-    MESSAGES.with_borrow_mut(|kept| {
-        kept.as_mut().map(|kept| kept.push((kind.into(), message.to_string()))).is_some()
-    })
+    let keep = |caller: &mut Caller| caller.messages.push((kind.into(), message.to_string()));
+    CALLER.with_borrow_mut(|caller| caller.as_mut().map(keep).is_some())
+}
+
+/// Fails if the caller has stopped waiting, and so expects no file to change.
+pub(crate) fn expect_interest() -> io::Result<()> {
+    match CALLER.with_borrow(|caller| caller.as_ref().is_some_and(|it| it.interest.is_cancelled()))
+    {
+        true => Err(io::Error::other("the command was cancelled")),
+        false => Ok(()),
+    }
 }

@@ -210,6 +210,7 @@ fn write_folder(path: &Path, files: &[(String, Vec<u8>)]) -> io::Result<()> {
         fs::create_dir_all(file.parent().unwrap_or(&new))?;
         fs::write(file, bytes)?;
     }
+    crate::embedded::expect_interest()?;
     if is_free {
         return fs::rename(&new, &path);
     }

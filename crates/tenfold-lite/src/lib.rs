@@ -28,5 +28,5 @@ mod raise;
 pub use convert::{Source, convert};
 pub use dialect::{DIALECT, Port, Signature, constant, is_absent, is_model, no_value, ops};
 pub use diff::diff;
-pub use file::{Written, flexbuffer, is_tflite, lowest_version, read, write};
-pub use raise::{Entry, plain as raised_type, raise};
+pub use file::{Written, flexbuffer, is_tflite, lowest_version, read, tables, write};
+pub use raise::{Entry, plain as raised_type, raise, tensor_index};

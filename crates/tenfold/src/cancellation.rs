@@ -77,7 +77,7 @@ impl Cancellation {
     ) -> Result<T> {
         let watch = Rc::new(Watch {
             limits: self.clone(),
-            polled: Cell::new(self.poll.as_ref().map(|_| Instant::now())),
+            polled: Cell::new(self.poll.as_ref().map(|_| coarse_time())),
             reason: Cell::new(None),
         });
         let seen = watch.clone();
@@ -98,7 +98,7 @@ impl Cancellation {
 /// The state of one call.
 struct Watch {
     limits: Cancellation,
-    polled: Cell<Option<Instant>>,
+    polled: Cell<Option<Duration>>,
     reason: Cell<Option<ErrorKind>>,
 }
 
@@ -116,11 +116,25 @@ impl Watch {
             return Some(ErrorKind::DeadlineExceeded);
         }
         let poll = self.limits.poll.as_ref()?;
-        self.polled.get().filter(|last| last.elapsed() >= POLL_INTERVAL)?;
+        self.polled.get().filter(|&last| coarse_time() >= last + POLL_INTERVAL)?;
         let stops = poll();
-        self.polled.set(Some(Instant::now()));
+        self.polled.set(Some(coarse_time()));
         stops.then_some(ErrorKind::Cancelled)
     }
+}
+
+/// Right to a few milliseconds. It is read before every kernel, and a tiny model would feel the cost
+/// of the exact time.
+#[cfg(target_os = "linux")]
+fn coarse_time() -> Duration {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn coarse_time() -> Duration {
+    static START: std::sync::LazyLock<Instant> = std::sync::LazyLock::new(Instant::now);
+    START.elapsed()
 }
 
 impl fmt::Debug for Cancellation {

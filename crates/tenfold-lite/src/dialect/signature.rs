@@ -55,6 +55,11 @@ impl Signature {
         attributes.set(SIGNATURES, listed);
     }
 
+    /// Empties the module's list.
+    pub fn remove_all(module: &mut Module) {
+        module.attributes_mut(module.root()).remove(SIGNATURES);
+    }
+
     fn decode(entry: &Attributes) -> Result<Signature> {
         let port = |port: &Attributes| {
             Ok(Port { name: port.require("name")?, position: port.require("position")? })

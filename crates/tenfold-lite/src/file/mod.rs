@@ -38,6 +38,11 @@ const MODEL: &str = "tfl.model";
 const METADATA: &str = "tfl.metadata";
 const FILES: &str = "tfl.files";
 
+/// The root table of a file, and in it all others, with the names that [`schema`] has.
+pub fn tables(file: &tenfold_tensor::Buffer) -> tenfold_ir::Result<tenfold_ir::Attributes> {
+    decode::decode(file, schema::MODEL)
+}
+
 /// Whether `bytes` start as a `.tflite` file does.
 pub fn is_tflite(bytes: &[u8]) -> bool {
     bytes.get(4..8) == Some(IDENTIFIER)

@@ -151,6 +151,11 @@ pub(super) fn record(module: &Module, value: Value) -> Option<Attributes> {
     module.attributes(op).value::<List<Attributes>>(TENSORS)?.get(place).cloned()
 }
 
+/// The place of a value among the tensors of its subgraph, if it was read from a file.
+pub fn tensor_index(module: &Module, value: Value) -> Option<usize> {
+    record(module, value)?.value("index")
+}
+
 fn tensor_name(module: &Module, value: Value) -> Option<Name> {
     record(module, value)?.value::<Name>("name").filter(|name| !name.is_empty())
 }

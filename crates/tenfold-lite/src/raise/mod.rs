@@ -17,7 +17,7 @@ mod variables;
 
 use std::cell::RefCell;
 
-pub use entry::Entry;
+pub use entry::{Entry, tensor_index};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::{

@@ -10,13 +10,14 @@ const STEPS: usize = 50_000;
 
 macro_rules! chains {
     ($splat:expr, $multiply_add:expr) => {{
-        let (mut sums, factor) = (black_box([$splat(0.0); CHAINS]), black_box($splat(0.5)));
+        // Each sum is hidden by itself, or the whole array would be kept in memory.
+        let (mut sums, factor) = ([$splat(0.0); CHAINS].map(black_box), black_box($splat(0.5)));
         for _ in 0..STEPS {
             for sum in &mut sums {
                 *sum = $multiply_add(*sum, factor, factor);
             }
         }
-        black_box(sums);
+        let _ = sums.map(black_box);
     }};
 }
 

@@ -1,5 +1,6 @@
 //! Filters, packed for an algorithm.
 
+use super::winograd::MAX_PANEL;
 use super::{ConvAlgorithm, ConvGeometry};
 use crate::bounds::{check_view, volume};
 use crate::matmul::block::Rhs;
@@ -54,8 +55,20 @@ impl PackedFilter {
     ) -> Self {
         check_view("filter", filter.data.len(), filter.shape.into_iter().zip(filter.strides));
         let data = match algorithm {
-            ConvAlgorithm::Direct { groups } => pack_panels(context, filter, scale, groups, false),
-            ConvAlgorithm::Winograd => pack_panels(context, filter, scale, 1, true),
+            ConvAlgorithm::Direct { groups } => {
+                let outputs = filter.shape[3];
+                assert!(
+                    groups > 0 && outputs.is_multiple_of(groups),
+                    "{groups} groups do not divide {outputs} output channels"
+                );
+                pack_panels(context, filter, scale, outputs / groups, false)
+            }
+            ConvAlgorithm::Winograd => {
+                // A matrix that is narrower than a panel is one panel of its own width.
+                let is_narrowed = Kernels::new(context.isa()).panel > MAX_PANEL;
+                let width = if is_narrowed { MAX_PANEL } else { filter.shape[3] };
+                pack_panels(context, filter, scale, width, true)
+            }
             ConvAlgorithm::Depthwise => pack_depthwise(filter, scale),
         };
         Self {
@@ -135,22 +148,18 @@ impl PackedFilter {
     }
 }
 
-/// One packed matrix for each group. Its rows go by tap and then input channel, or the other way
-/// round if `taps_together`.
+/// One packed matrix for each group of `columns` output channels. Its rows go by tap and then input
+/// channel, or the other way round if `taps_together`.
 fn pack_panels(
     context: &Context,
     filter: FilterView,
     scale: Option<&[f32]>,
-    groups: usize,
+    columns: usize,
     taps_together: bool,
 ) -> AlignedBuffer {
     let ([height, width, inputs, outputs], strides) = (filter.shape, filter.strides);
-    assert!(
-        groups > 0 && outputs.is_multiple_of(groups),
-        "{groups} groups do not divide {outputs} output channels"
-    );
-    let (kernels, taps, columns) =
-        (Kernels::new(context.isa()), volume([height, width]), outputs / groups);
+    let (kernels, taps, groups) =
+        (Kernels::new(context.isa()), volume([height, width]), outputs.div_ceil(columns.max(1)));
     let group_len = volume([taps, inputs, kernels.padded(columns)]);
     let mut data = packing_buffer(context, volume([groups, group_len]));
     let pointers = Shared::new((scale_pointer(scale, outputs), data.as_mut_ptr()));
@@ -162,21 +171,17 @@ fn pack_panels(
     let bands = inputs.div_ceil(band);
     context.parallel_ranges(groups * bands, data.len() / 2, &|units, _| {
         let (scale, packed) = pointers.get();
-        for (group, first) in units.map(|unit| (unit / bands, unit % bands * band)) {
+        for (group, first) in units.map(|unit| (unit % groups, unit / groups * band)) {
+            let (start, columns) = (group * columns, columns.min(outputs - group * columns));
             for tap in 0..taps {
-                let offset = tap / width * strides[0]
-                    + tap % width * strides[1]
-                    + group * columns * strides[3];
+                let offset =
+                    tap / width * strides[0] + tap % width * strides[1] + start * strides[3];
                 let packing = Packing {
                     source: filter.data[offset..].as_ptr(),
                     row_stride: strides[2],
                     column_stride: strides[3],
                     columns,
-                    scale: if scale.is_null() {
-                        scale
-                    } else {
-                        scale.wrapping_add(group * columns)
-                    },
+                    scale: if scale.is_null() { scale } else { scale.wrapping_add(start) },
                     packed: packed.wrapping_add(group * group_len),
                     packed_rows: taps * inputs,
                     row_step: if taps_together { taps } else { 1 },

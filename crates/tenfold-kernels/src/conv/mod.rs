@@ -52,7 +52,7 @@ impl ConvGeometry {
 }
 
 /// A way to convolve, with its own layout of the filter. None makes the filter larger than
-/// padding its channels to whole vectors does.
+/// padding its channels to whole panels does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ConvAlgorithm {
     /// A matrix product for each group, which reads the windows where they lie. Takes any geometry.

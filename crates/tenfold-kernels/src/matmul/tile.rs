@@ -146,6 +146,12 @@ impl Kernels {
         Self { block_depth, left_block, ..Self::new(context.isa()) }
     }
 
+    /// For panels of at most `columns` columns, a power of two, and so for no [`Product`].
+    #[inline]
+    pub fn narrowed(self, columns: usize) -> Self {
+        Self { panel: self.panel.min(columns), ..self }
+    }
+
     /// The vectors that `columns` columns take. Dividing by a run-time value would be slow.
     #[inline]
     pub fn vectors(&self, columns: usize) -> usize {

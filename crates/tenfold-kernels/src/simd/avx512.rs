@@ -8,6 +8,7 @@ use super::{Simd, Vector};
 pub(crate) struct Avx512(());
 
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub(crate) struct F32x16(__m512);
 
 #[inline(always)]

@@ -9,7 +9,7 @@ mod transform;
 
 use std::ops::Range;
 
-use products::{GROUP_POINTS, Panel};
+use products::{MAX_GROUP_POINTS, Panel};
 use stages::{Layout, POINTS, Stages};
 
 use super::ConvGeometry;
@@ -23,6 +23,8 @@ use crate::{Context, Isa};
 
 /// The side of a tile of results.
 const TILE: usize = 4;
+/// The most output channels in a panel. The transformed filter of a wider one would leave L1.
+pub(super) const MAX_PANEL: usize = 32;
 /// Tiles that share one transform of the filter.
 const BLOCK_TILES: usize = 54;
 
@@ -65,7 +67,7 @@ pub(super) unsafe fn convolve(
     filter: &[f32],
     target: Target,
 ) {
-    let (kernels, tiles) = (Kernels::new(context.isa()), tile_count(geometry));
+    let (kernels, tiles) = (Kernels::new(context.isa()).narrowed(MAX_PANEL), tile_count(geometry));
     let panels = kernels.panels(geometry.output_channels);
     let threads = context
         .task_count(context.isa().multiply_add_nanos(cost(context.isa(), geometry)))
@@ -126,7 +128,7 @@ impl Job<'_> {
         let lengths = [
             layout.inputs_len(),
             layout.sums_len(),
-            GROUP_POINTS * products::weights_stride(kernels.panel),
+            MAX_GROUP_POINTS * products::weights_stride(kernels.panel),
             channels,
         ];
         let (_scratch, [inputs, sums, weights, zeros]) = Scratch::regions(lengths);

@@ -1,7 +1,7 @@
 //! The 36 matrix products for one panel of output channels, with the filter transformed on the way.
 
 use super::stages::{Layout, POINTS, SLICE};
-use super::transform;
+use super::{MAX_PANEL, transform};
 use crate::Isa;
 use crate::isa::with_simd;
 use crate::matmul::block::tile_runs;
@@ -9,10 +9,20 @@ use crate::matmul::microkernel::add_products;
 use crate::scratch::LINE;
 use crate::simd::{Simd, prefetch, prefetch_far};
 
-/// Points whose weights are made together: two rows of the 6 × 6, which share their terms.
-pub(super) const GROUP_POINTS: usize = 12;
+/// Two rows of the 6 × 6 points, which share their terms.
+pub(super) const MAX_GROUP_POINTS: usize = 12;
 /// Channels in one turn of the inner loop. Transformed inputs are zeros up to a multiple of it.
 const UNROLL: usize = 4;
+
+const fn panel_width<S: Simd>() -> usize {
+    let panel = S::PANEL_VECTORS * S::LANES;
+    if panel < MAX_PANEL { panel } else { MAX_PANEL }
+}
+
+/// Points whose weights are made together: as many rows as stay in L1.
+const fn group_points<S: Simd>() -> usize {
+    if panel_width::<S>() < MAX_PANEL { MAX_GROUP_POINTS } else { MAX_GROUP_POINTS / 2 }
+}
 
 /// Elements between two points' weights. The extra line keeps them out of each other's cache sets.
 pub(super) const fn weights_stride(width: usize) -> usize {
@@ -27,7 +37,7 @@ pub(super) struct Panel {
     /// `[channels][3][3][width]`.
     pub filter: *const f32,
     pub inputs: *const f32,
-    /// Room for `[GROUP_POINTS][SLICE][width]`.
+    /// Room for `[MAX_GROUP_POINTS][SLICE][width]`.
     pub weights: *mut f32,
     pub sums: *mut f32,
 }
@@ -36,8 +46,8 @@ pub(super) struct Panel {
 pub(super) fn kernel(isa: Isa, vectors: usize) -> unsafe fn(&Panel) {
     with_simd!(isa, S => match vectors {
         1 => multiply::<S, 1> as unsafe fn(&Panel),
-        3 if const { S::PANEL_VECTORS == 4 } => multiply::<S, 3>,
-        4 if const { S::PANEL_VECTORS == 4 } => multiply::<S, 4>,
+        3 if const { panel_width::<S>() == 4 * S::LANES } => multiply::<S, 3>,
+        4 if const { panel_width::<S>() == 4 * S::LANES } => multiply::<S, 4>,
         _ => multiply::<S, 2>,
     })
 }
@@ -74,10 +84,10 @@ unsafe fn multiply<S: Simd, const VECTORS: usize>(panel: &Panel) {
         let (depth, filter) =
             (SLICE.min(channels - slice * SLICE), filter.wrapping_add(slice * slice_len));
         let mut upcoming = filter.wrapping_add(slice_len).cast::<u8>();
-        for group in 0..POINTS / GROUP_POINTS {
+        for group in 0..POINTS / group_points::<S>() {
             // SAFETY: the caller vouches for the CPU and the operands.
             unsafe { transform_filter::<S, VECTORS>(group, filter, depth, weights) };
-            let (point, mut tile) = (group * GROUP_POINTS, 0);
+            let (point, mut tile) = (group * group_points::<S>(), 0);
             for (count, height) in runs.into_iter().filter(|run| run.0 > 0) {
                 let run = Run {
                     count,
@@ -86,9 +96,7 @@ unsafe fn multiply<S: Simd, const VECTORS: usize>(panel: &Panel) {
                     inputs: inputs.wrapping_add(layout.input_offset(slice, point) + tile * SLICE),
                     inputs_stride: layout.inputs_stride,
                     weights,
-                    sums: sums.wrapping_add(
-                        point * layout.sums_stride + tile * S::PANEL_VECTORS * S::LANES,
-                    ),
+                    sums: sums.wrapping_add(point * layout.sums_stride + tile * panel_width::<S>()),
                     sums_stride: layout.sums_stride,
                     upcoming,
                     upcoming_step,
@@ -97,14 +105,14 @@ unsafe fn multiply<S: Simd, const VECTORS: usize>(panel: &Panel) {
                 unsafe { kernels[height - 1](&run) };
                 (tile, upcoming) = (
                     tile + count * height,
-                    upcoming.wrapping_add(GROUP_POINTS * count * upcoming_step),
+                    upcoming.wrapping_add(group_points::<S>() * count * upcoming_step),
                 );
             }
         }
     }
 }
 
-/// Turns `[depth][3][3][width]` taps into the `[GROUP_POINTS][SLICE][width]` weights of a group.
+/// Turns `[depth][3][3][width]` taps into the `[point][SLICE][width]` weights of a group.
 unsafe fn transform_filter<S: Simd, const VECTORS: usize>(
     group: usize,
     taps: *const f32,
@@ -117,24 +125,30 @@ unsafe fn transform_filter<S: Simd, const VECTORS: usize>(
             #[inline(always)]
             move |s| {
                 let width = VECTORS * S::LANES;
-                let point = if group == 1 { transform::A } else { transform::B };
+                let (count, first) = (group_points::<S>() / 6, group * group_points::<S>() / 6);
+                // Rows come in pairs: the filter's ends, then its values at ±A and at ±B.
+                let (point, ends) =
+                    (if first < 4 { transform::A } else { transform::B }, first < 2);
+                let (point, ends) = if first % 2 == 0 {
+                    (point, ends.then_some([0, 6]))
+                } else {
+                    (-point, ends.then_some([6, 0]))
+                };
                 for channel in 0..depth {
                     for vector in 0..VECTORS {
                         let taps = taps.add(channel * 9 * width + vector * S::LANES);
                         let mut rows = [[s.zero(); 3]; 2];
                         for x in [0, 1, 2] {
-                            let (top, bottom) =
-                                (s.load(taps.add(x * width)), s.load(taps.add((6 + x) * width)));
-                            [rows[0][x], rows[1][x]] = match group {
-                                0 => [top, bottom],
-                                _ => transform::filter_at(
-                                    s,
-                                    [top, s.load(taps.add((3 + x) * width)), bottom],
-                                    point,
-                                ),
+                            let tap = |row: usize| taps.add((row + x) * width);
+                            [rows[0][x], rows[1][x]] = match ends {
+                                Some([a, b]) => [s.load(tap(a)), s.load(tap(b))],
+                                None => {
+                                    let column = [s.load(tap(0)), s.load(tap(3)), s.load(tap(6))];
+                                    transform::filter_at(s, column, point)
+                                }
                             };
                         }
-                        for (y, row) in rows.into_iter().enumerate() {
+                        for (y, &row) in rows[..count].iter().enumerate() {
                             for (x, value) in transform::filter(s, row).into_iter().enumerate() {
                                 s.store(
                                     weights.add(
@@ -149,7 +163,7 @@ unsafe fn transform_filter<S: Simd, const VECTORS: usize>(
                     }
                 }
                 let padding = depth.next_multiple_of(UNROLL) - depth;
-                for point in (0..GROUP_POINTS).filter(|_| padding > 0) {
+                for point in (0..group_points::<S>()).filter(|_| padding > 0) {
                     weights
                         .add(point * weights_stride(width) + depth * width)
                         .write_bytes(0, padding * width);
@@ -165,9 +179,9 @@ unsafe fn multiply_run<S: Simd, const ROWS: usize, const VECTORS: usize>(run: &R
         S::run(
             #[inline(always)]
             move |s| {
-                let (width, panel) = (VECTORS * S::LANES, S::PANEL_VECTORS * S::LANES);
+                let (width, panel) = (VECTORS * S::LANES, panel_width::<S>());
                 let mut upcoming = run.upcoming;
-                for point in 0..GROUP_POINTS {
+                for point in 0..group_points::<S>() {
                     let (mut inputs, mut results) = (
                         run.inputs.add(point * run.inputs_stride),
                         run.sums.add(point * run.sums_stride),

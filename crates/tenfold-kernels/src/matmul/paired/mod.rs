@@ -15,6 +15,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod balance;
 mod stage;
 mod tile;
@@ -124,7 +126,8 @@ unsafe fn add_block<S: Simd>(
         rhs.data.wrapping_add(panel * rhs.panel_stride + depth * kernels.panel)
     };
     // Each turn of a tile's loop fetches a little of the block that is staged next.
-    let step = (S::LANES * kernels.panel * size_of::<f32>()).div_ceil(rows / TILE_ROWS);
+    let turn_bytes = S::LANES * kernels.panel * size_of::<f32>();
+    let step = turn_bytes.div_ceil(tile::prefetches_per_turn::<S>() * (rows / TILE_ROWS));
     for panel in 0..panels {
         let column = panel * kernels.panel;
         let scales = rhs.scales.at(depths.start, column);

@@ -94,9 +94,15 @@ unsafe fn tile<S: Simd, const ROWS: usize>(
                 let vectors = depths.len() / S::LANES;
                 let at =
                     |vector: usize, row: usize| staged.rows.add((vector * ROWS + row) * S::LANES);
-                let mut inverses = [s.zero(); ROWS];
+                // A loop of its own, with no exit, lets the sums above stay in registers.
+                let mut totals = [[0.0; 2]; ROWS];
                 for row in 0..ROWS {
-                    let square = s.sum(squares[row]).first() / depths.len() as f32;
+                    let pairs = pairs[row] * s.load(PAIR_STARTS.as_ptr());
+                    totals[row] = [s.sum(squares[row]).first(), s.sum(pairs).first()];
+                }
+                let mut inverses = [0.0; ROWS];
+                for (row, &[squares, pairs]) in totals.iter().enumerate() {
+                    let square = squares / depths.len() as f32;
                     let is_zero = || {
                         let lanes = |vector| std::slice::from_raw_parts(at(vector, row), S::LANES);
                         (0..vectors).flat_map(lanes).all(|&value| value == 0.0)
@@ -106,14 +112,13 @@ unsafe fn tile<S: Simd, const ROWS: usize>(
                     }
                     let scale = power_of_two(square.sqrt());
                     let factor = inverse(scale);
-                    let pairs = s.sum(pairs[row] * s.load(PAIR_STARTS.as_ptr())).first();
                     *staged.row_terms.add(2 * row) = -pairs * factor * factor;
                     *staged.row_terms.add(2 * row + 1) = scale;
-                    inverses[row] = s.splat(factor);
+                    inverses[row] = factor;
                 }
                 for vector in 0..vectors {
                     for (row, &factor) in inverses.iter().enumerate() {
-                        s.store(at(vector, row), s.load(at(vector, row)) * factor);
+                        s.store(at(vector, row), s.load(at(vector, row)) * s.splat(factor));
                     }
                 }
                 true

@@ -1,13 +1,19 @@
 //! The microkernel of a paired product.
 
-use super::{GROUP, Staged};
+use super::{GROUP, MIN_ROWS, Staged, TILE_ROWS};
 use crate::epilogue::Target;
 use crate::matmul::microkernel::{Sums, add_products, finish, start};
 use crate::matmul::tile::Prefetch;
+use crate::scratch::LINE;
 use crate::simd::{Simd, Vector, prefetch_far};
 
 pub(super) const MAX_VECTORS: usize = 4;
 pub(super) const MAX_COLUMNS: usize = 64;
+
+/// Enough that the fewest tiles fetch a block as large as the one that they read.
+pub(super) const fn prefetches_per_turn<S: Simd>() -> usize {
+    (S::LANES * S::PANEL_VECTORS * S::LANES).div_ceil(LINE * MIN_ROWS / TILE_ROWS)
+}
 
 /// The tiles down one staged panel.
 #[derive(Clone, Copy)]
@@ -90,14 +96,24 @@ unsafe fn add_terms<S: Simd, const ROWS: usize, const VECTORS: usize>(
         // SAFETY: `s` proves AVX2, whose vectors are transparent, and there are eight of them.
         return unsafe { super::avx2::add_terms(&mut *sums, rows, panel, turns, prefetch) };
     }
+    #[cfg(target_arch = "x86_64")]
+    if std::any::TypeId::of::<S>() == std::any::TypeId::of::<crate::simd::Avx512>() {
+        let sums = std::ptr::from_mut(sums).cast();
+        // SAFETY: `s` proves AVX-512, whose vectors are transparent, and a row has four of them.
+        return unsafe {
+            super::avx512::add_terms::<ROWS>(&mut *sums, rows, panel, turns, prefetch)
+        };
+    }
     for _ in 0..turns {
         for group in 0..S::LANES / GROUP {
             // SAFETY: the caller vouches for the terms.
             unsafe { add_group(s, sums, rows.add(group * GROUP), panel) };
             panel = panel.wrapping_add(GROUP * VECTORS * S::LANES);
         }
-        prefetch_far(prefetch.address);
-        prefetch.address = prefetch.address.wrapping_add(prefetch.step);
+        for _ in 0..prefetches_per_turn::<S>() {
+            prefetch_far(prefetch.address);
+            prefetch.address = prefetch.address.wrapping_add(prefetch.step);
+        }
         rows = rows.wrapping_add(ROWS * S::LANES);
     }
 }

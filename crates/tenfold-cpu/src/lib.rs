@@ -3,6 +3,7 @@
 //!
 //! | stage | module |
 //! |---|---|
+//! | cutting a large batch into slices | `batch` |
 //! | dropping rows that no result needs | `narrow` |
 //! | input products out of recurrent loops | `hoist` |
 //! | StableHLO to nodes and strided views | `translate` |
@@ -11,6 +12,7 @@
 //! | packing weights once for all plans | `weights`, `shelf` |
 //! | kernel calls, their buffers, and running them | `steps`, `plan` |
 
+mod batch;
 mod fused;
 mod graph;
 mod hoist;
@@ -25,6 +27,7 @@ mod weights;
 
 use std::sync::Arc;
 
+use batch::Batch;
 pub use plan::Plan;
 pub use shelf::Shelf;
 use tenfold_hlo::interrupt;
@@ -80,7 +83,30 @@ impl Engine {
 
     /// Plans a function of a verified module. Nothing is folded: every op runs when the plan does.
     pub fn compile(&self, module: Module, function: Function) -> Result<Plan> {
-        interrupt::never(|| self.plan(module, function))
+        self.compile_in_slices(module, function, |batch| batch::best_count(batch, &self.context))
+    }
+
+    /// As [`Engine::compile`], in `count` slices if the function has a batch that they divide.
+    pub fn compile_sliced(&self, module: Module, function: Function, count: usize) -> Result<Plan> {
+        self.compile_in_slices(module, function, |batch| batch.divides_into(count).then_some(count))
+    }
+
+    fn compile_in_slices(
+        &self,
+        module: Module,
+        function: Function,
+        count: impl FnOnce(&Batch) -> Option<usize>,
+    ) -> Result<Plan> {
+        interrupt::never(|| {
+            if let Some(batch) = Batch::of(&module, function)
+                && let Some(count) = count(&batch)
+                && let slice = self.plan(batch.slice(count)?, function)?
+                && let Some(plan) = slice.repeated(count, &module, function)
+            {
+                return Ok(plan);
+            }
+            self.plan(module, function)
+        })
     }
 
     fn plan(&self, mut module: Module, function: Function) -> Result<Plan> {

@@ -3,22 +3,27 @@
 mod frame;
 mod layout;
 mod schedule;
+mod slices;
 mod sources;
 mod spare;
+mod timings;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use cranelift_entity::SecondaryMap;
 pub use frame::{Frame, Index, Operands, Place, Source};
+use rustc_hash::FxHashMap;
+use slices::Slices;
 use smallvec::SmallVec;
 pub use sources::Unfused;
 use spare::OutputBuffer;
 pub use spare::SpareMemory;
+use tenfold_hlo::interpreter::Datum;
 use tenfold_hlo::{StepTime, interrupt};
 use tenfold_ir::{Context as _, Location, Module, Result, Type, ensure, error};
 use tenfold_kernels::Context;
 use tenfold_tensor::{DType, Dims, Tensor};
+use timings::Timings;
 
 use crate::Engine;
 use crate::graph::{Graph, NodeId, NodeOp};
@@ -62,6 +67,8 @@ pub struct Plan {
     outputs: Vec<Output>,
     /// Each input that an output starts as, with that output.
     aliases: Vec<(usize, usize)>,
+    /// Present if all but the arguments describe one slice of a batch.
+    slices: Option<Box<Slices>>,
 }
 
 impl Plan {
@@ -101,6 +108,7 @@ impl Plan {
             places,
             arena_bytes,
             aliases,
+            slices: None,
             outputs: owned.iter().map(output).collect(),
         })
     }
@@ -135,23 +143,15 @@ impl Plan {
 
     /// Calls the function, and adds each run of a step to `steps`.
     pub fn profile(&self, inputs: &[Tensor], steps: &mut Vec<StepTime>) -> Result<Vec<Tensor>> {
-        let mut runs = Vec::with_capacity(self.actions.len());
         self.check(inputs)?;
-        let results = self.execute(inputs, &mut [], |position, step, frame| {
-            let start = Instant::now();
-            step.run(&self.engine.context, frame)?;
-            runs.push((position, start, start.elapsed()));
-            Ok(())
-        })?;
-        let mut kernels: Vec<Option<Arc<str>>> = vec![None; self.actions.len()];
-        for (position, start, time) in runs {
-            if let (Action::Run(step), sources) = &self.actions[position] {
-                let kernel =
-                    kernels[position].get_or_insert_with(|| step.describe().into()).clone();
-                let (sources, flops) = (sources.clone(), step.flops());
-                steps.push(StepTime { kernel, sources, flops, start, time });
-            }
+        if let Some(slices) = &self.slices {
+            return slices.run(self, inputs, Some(steps));
         }
+        let mut timings = Timings::default();
+        let results = self.execute(inputs, &mut [], |position, step, frame| {
+            timings.time(position, || step.run(&self.engine.context, frame))
+        })?;
+        timings.report(self, 1, steps);
         Ok(results)
     }
 
@@ -179,8 +179,10 @@ impl Plan {
         taken: &mut [(usize, usize, Tensor)],
         run: impl FnMut(usize, &dyn Step, &mut Frame) -> Result<()>,
     ) -> Result<Vec<Tensor>> {
+        if let Some(slices) = &self.slices {
+            return slices.run(self, inputs, None);
+        }
         let (spare, _caller) = (&self.engine.spare, self.engine.context.pool().enter());
-        let mut arena = spare.arena(self.arena_bytes);
         // Plain loops fill these: collecting would move each list, and a tiny model feels that.
         let mut taken_over = SmallVec::<[usize; 4]>::new();
         taken.iter().for_each(|(_, output, _)| taken_over.push(*output));
@@ -201,17 +203,15 @@ impl Plan {
         for (_, output, tensor) in taken.iter_mut() {
             targets[*output] = tensor.bytes_mut().ok_or_else(|| error!("an input is shared"))?;
         }
-        let mut frame = Frame::new(&self.places, &mut arena, inputs, &mut targets, &taken_over);
-        if let Err(error) = self.follow_actions(&mut frame, run) {
-            frame.undo();
-            // What a stopped call needed says nothing of later ones.
-            arena.discard();
-            drop(targets);
-            buffers.into_iter().for_each(OutputBuffer::discard);
-            return Err(error);
-        }
-        let opaque = frame.into_opaque();
+        let outcome = self.fill(inputs, &mut targets, &taken_over, run);
         drop(targets);
+        let opaque = match outcome {
+            Ok(opaque) => opaque,
+            Err(error) => {
+                buffers.into_iter().for_each(OutputBuffer::discard);
+                return Err(error);
+            }
+        };
         let mut results = Vec::with_capacity(self.outputs.len());
         for (index, (output, buffer)) in self.outputs.iter().zip(&mut buffers).enumerate() {
             results.push(match output {
@@ -227,6 +227,26 @@ impl Plan {
             });
         }
         Ok(results)
+    }
+
+    /// Computes the dense results into `targets`, and gives the opaque ones.
+    #[inline]
+    fn fill(
+        &self,
+        inputs: &[Tensor],
+        targets: &mut [&mut [u8]],
+        taken_over: &[usize],
+        run: impl FnMut(usize, &dyn Step, &mut Frame) -> Result<()>,
+    ) -> Result<FxHashMap<NodeId, Datum>> {
+        let mut arena = self.engine.spare.arena(self.arena_bytes);
+        let mut frame = Frame::new(&self.places, &mut arena, inputs, targets, taken_over);
+        if let Err(error) = self.follow_actions(&mut frame, run) {
+            frame.undo();
+            // What a stopped call needed says nothing of later ones.
+            arena.discard();
+            return Err(error);
+        }
+        Ok(frame.into_opaque())
     }
 
     fn follow_actions(

@@ -9,4 +9,5 @@ mod narrowing;
 mod plans;
 mod products;
 mod random;
+mod slices;
 mod updates;

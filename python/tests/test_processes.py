@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -111,12 +112,13 @@ def thread_names():
     return subprocess.run(line, capture_output=True, text=True).stdout
 
 
-def test_the_child_of_a_fork_can_call_the_model():
+def test_the_child_of_a_fork_has_threads_of_its_own():
     model, many = tenfold.load(DIGITS, threads=2), np.tile(IMAGES, (16, 1, 1, 1))
     expected = model(many)["probabilities"]
 
     def work():
         np.testing.assert_array_equal(model(many)["probabilities"], expected)
+        assert len(list(Path("/proc/self/task").iterdir())) == 2
 
     assert succeeds_in_child(work)
     assert_digits(model(IMAGES))

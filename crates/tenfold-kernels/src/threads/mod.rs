@@ -1,6 +1,7 @@
 //! Running kernels on several threads.
 
 mod context;
+mod forks;
 mod pool;
 mod spans;
 mod subnormals;

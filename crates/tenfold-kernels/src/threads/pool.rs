@@ -8,12 +8,12 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::spans::Recorder;
-use super::{FlushSubnormals, Span, part};
+use super::{FlushSubnormals, Span, forks, part};
 
 /// How long an idle worker stays awake: longer than the serial steps between a model's kernels.
 const STAY_AWAKE: Duration = Duration::from_micros(500);
@@ -54,7 +54,11 @@ struct Board {
 /// Threads that run the tasks of one parallel loop at a time, the caller among them.
 pub struct ThreadPool {
     board: Arc<Board>,
-    workers: Vec<Thread>,
+    threads: usize,
+    /// Only the caller that has set `busy` takes this lock.
+    workers: Mutex<Vec<Thread>>,
+    /// [`forks::count`] when the workers were started.
+    forks: AtomicUsize,
     busy: AtomicBool,
     callers: AtomicUsize,
 }
@@ -80,13 +84,10 @@ impl ThreadPool {
             if threads == 0 { Self::default_threads() } else { threads }.min(Self::MAX_THREADS);
         let claimed = (0..threads).map(|_| Isolated::default()).collect();
         let board = Arc::new(Board { claimed, ..Board::default() });
-        let spawn = |index| {
-            let board = Arc::clone(&board);
-            let builder = thread::Builder::new().name(format!("tenfold-{index}"));
-            builder.spawn(move || board.serve(index)).ok().map(|handle| handle.thread().clone())
-        };
-        let workers = (1..threads).map_while(spawn).collect();
-        Self { board, workers, busy: AtomicBool::new(false), callers: AtomicUsize::new(0) }
+        forks::start_counting();
+        let (forks, workers) = (forks::count().into(), board.start_workers(threads));
+        let (busy, callers) = Default::default();
+        Self { board, threads: workers.len() + 1, workers: workers.into(), forks, busy, callers }
     }
 
     /// The cores that this process may use, given its CPU affinity and cgroup quota.
@@ -96,7 +97,7 @@ impl ThreadPool {
 
     /// The number of threads, counting the caller.
     pub fn threads(&self) -> usize {
-        self.workers.len() + 1
+        self.threads
     }
 
     /// Announces a run of kernels. While there are as many callers as threads, each has a core's
@@ -120,8 +121,11 @@ impl ThreadPool {
     pub fn run(&self, tasks: usize, body: &(dyn Fn(usize, usize) + Sync)) {
         let _flush = FlushSubnormals::enable();
         let is_crowded = || self.callers.load(Relaxed) >= self.threads();
-        if tasks <= 1 || self.workers.is_empty() || is_crowded() || self.busy.swap(true, Acquire) {
+        if tasks <= 1 || self.threads == 1 || is_crowded() || self.busy.swap(true, Acquire) {
             return (0..tasks).for_each(|task| body(task, 0));
+        }
+        if self.forks.load(Relaxed) != forks::count() {
+            self.restart();
         }
         let board = &*self.board;
         let job = Job { tasks, body, panic: Mutex::new(None) };
@@ -129,7 +133,7 @@ impl ThreadPool {
         board.job.store((&raw const job).cast_mut().cast(), Relaxed);
         board.state.0.fetch_add(NEXT_JOB | OPEN, SeqCst);
         if board.sleepers.load(SeqCst) > 0 {
-            self.workers.iter().take(tasks - 1).for_each(Thread::unpark);
+            self.workers().iter().take(tasks - 1).for_each(Thread::unpark);
         }
         board.work(&job, 0);
         board.state.0.fetch_and(!OPEN, SeqCst);
@@ -139,17 +143,40 @@ impl ThreadPool {
             resume_unwind(panic);
         }
     }
+
+    /// The child of a fork has none of its parent's threads.
+    #[cold]
+    fn restart(&self) {
+        self.forks.store(forks::count(), Relaxed);
+        self.board.sleepers.store(0, SeqCst);
+        *self.workers() = self.board.start_workers(self.threads);
+    }
+
+    fn workers(&self) -> MutexGuard<'_, Vec<Thread>> {
+        self.workers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Drop for ThreadPool {
     /// Workers are not joined: in the child of a fork they do not exist.
     fn drop(&mut self) {
         self.board.state.0.fetch_or(STOP, SeqCst);
-        self.workers.iter().for_each(Thread::unpark);
+        let workers = self.workers.get_mut().unwrap_or_else(PoisonError::into_inner);
+        workers.iter().for_each(Thread::unpark);
     }
 }
 
 impl Board {
+    /// All of `threads` but the caller, or as many as the system allows.
+    fn start_workers(self: &Arc<Self>, threads: usize) -> Vec<Thread> {
+        let spawn = |index| {
+            let board = Arc::clone(self);
+            let builder = thread::Builder::new().name(format!("tenfold-{index}"));
+            builder.spawn(move || board.serve(index)).ok().map(|handle| handle.thread().clone())
+        };
+        (1..threads).map_while(spawn).collect()
+    }
+
     /// A worker's whole life.
     fn serve(&self, thread: usize) {
         let _flush = FlushSubnormals::enable();

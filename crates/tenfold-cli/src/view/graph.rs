@@ -201,7 +201,7 @@ impl Walk<'_> {
         if !bodies.iter().all(|&(_, block)| self.may_enter(block, place)) {
             bodies.clear();
         }
-        if !bodies.is_empty() {
+        if !bodies.is_empty() && !is_wrapper(module, op) {
             let count =
                 self.scopes.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
             if *count > 1 {
@@ -264,7 +264,7 @@ impl Walk<'_> {
     /// Where the contents of `op` go, if they take its place.
     fn dissolved(&self, op: Op, block: Block, name: &str, place: &Place) -> Option<Place> {
         let module = self.module;
-        if module.is::<executor::Graph>(op) || module.is::<executor::Island>(op) {
+        if is_wrapper(module, op) {
             let controls = self.find(module.operands(op)).into_iter().flatten().collect();
             return Some(Place { controls, ..place.clone() });
         }
@@ -314,6 +314,11 @@ impl Walk<'_> {
         operands.splice(kept.., results);
         operands
     }
+}
+
+/// Whether `op` is only how `tf_executor` holds other ops, whose place in the file it shares.
+fn is_wrapper(module: &Module, op: Op) -> bool {
+    module.is::<executor::Graph>(op) || module.is::<executor::Island>(op)
 }
 
 fn is_loop(module: &Module, op: Op) -> bool {

@@ -2,6 +2,8 @@
 
 const HEAD_HEIGHT = 26;
 const MARGIN = 14;
+/** From the middle of a box to the end of the shape under it. */
+const SHAPE_ROOM = 75;
 const MOST_LETTERS = 30;
 /** dagre adds a node for each rank that an edge crosses. Longer edges than fit are drawn directly. */
 const MOST_CROSSED_RANKS = 900;
@@ -61,7 +63,8 @@ function layOut(scope) {
   const sides = [
     ...graph.nodes().flatMap((id) => {
       const { x, width } = /** @type {Rectangle} */ (graph.node(id));
-      return [x - width / 2, x + width / 2];
+      const half = Math.max(width / 2, id === "in" || id === "out" ? 0 : SHAPE_ROOM);
+      return [x - half, x + half];
     }),
     ...graph
       .edges()

@@ -122,6 +122,7 @@ test("unsupported ops are shown", () =>
 
 test("a loop holds its body and branches, and has edges back", () =>
   view([`${FIXTURES}/control_flow`], async (page) => {
+    assert.ok((await titles(page, "open")).includes("− while"));
     for (const stage of ["As saved", "Optimised", "StableHLO"]) {
       await press(page, stage);
       await expandAll(page);

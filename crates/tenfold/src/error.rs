@@ -6,6 +6,17 @@ use std::fmt;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, where, and sometimes what to do. Printing it gives all three.
+///
+/// ```
+/// use tenfold::{ErrorKind, Model, Tensor};
+///
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+/// let model = Model::load("examples/digits/saved_model")?;
+/// let error = model.run([("image", Tensor::scalar(0.5_f32))]).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Input);
+/// assert!(error.to_string().contains("'image' has the wrong rank"));
+/// # Ok::<(), tenfold::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,

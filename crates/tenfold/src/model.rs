@@ -23,6 +23,28 @@ pub(crate) const DEFAULT_SIGNATURES: [&str; 5] =
 const KERAS_INFERENCE: &str = "_default_save_signature";
 
 /// A model, with its weights and the threads that run it.
+///
+/// Threads share one by reference:
+///
+/// ```
+/// use tenfold::{Model, Tensor};
+///
+/// let model = Model::from_bytes(
+///     "func.func @main(%x: tensor<i32>) -> tensor<i32> {
+///        %y = stablehlo.multiply %x, %x : tensor<i32>
+///        return %y : tensor<i32>
+///      }",
+/// )?;
+/// let square = |x: i32| model.run([("arg0", Tensor::scalar(x))]);
+/// let (nine, sixteen) = std::thread::scope(|scope| {
+///     let other = scope.spawn(|| square(3));
+///     let own = square(4);
+///     (other.join().unwrap(), own)
+/// });
+/// assert_eq!(nine?["result0"], Tensor::scalar(9));
+/// assert_eq!(sixteen?["result0"], Tensor::scalar(16));
+/// # Ok::<(), tenfold::Error>(())
+/// ```
 pub struct Model {
     format: Format,
     location: Location,

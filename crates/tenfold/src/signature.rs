@@ -19,6 +19,18 @@ type Loader = Box<dyn FnOnce() -> Result<Program> + Send>;
 ///
 /// It is read from the model's files when it is first used, so a fault in one signature does not
 /// affect the others.
+///
+/// ```
+/// # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../..")).unwrap();
+/// let model = tenfold::Model::load("examples/digits/saved_model")?;
+/// let signature = model.signature("serving_default")?;
+/// assert_eq!(signature.input("image")?.to_string(), "float32 [?, 28, 28, 1]");
+///
+/// let report = signature.inspect([("image", &[8, 28, 28, 1][..])])?;
+/// assert!(report.unsupported.is_empty());
+/// assert_eq!(report.parameters, 8746);
+/// # Ok::<(), tenfold::Error>(())
+/// ```
 pub struct Signature {
     name: String,
     location: Location,

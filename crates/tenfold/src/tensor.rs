@@ -57,6 +57,18 @@ pub trait Element: tenfold_tensor::Element {}
 impl<T: tenfold_tensor::Element> Element for T {}
 
 /// A dense, row-major, immutable array. Cloning shares the elements. Equality compares bits.
+///
+/// ```
+/// use tenfold::{DType, Tensor};
+///
+/// let matrix = Tensor::from_vec(&[2, 2], vec![1_i32, 2, 3, 4])?;
+/// assert_eq!((matrix.dtype(), matrix.shape()), (DType::I32, &[2, 2][..]));
+/// assert_eq!(matrix.as_slice::<i32>()?[2], 3);
+///
+/// let words = Tensor::from_strings(&[2], ["one", "two"])?;
+/// assert_eq!(words.strings()?.last(), Some(&b"two"[..]));
+/// # Ok::<(), tenfold::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Tensor(pub(crate) tenfold_tensor::Tensor);
 

@@ -75,6 +75,12 @@ impl Rhs {
         Self { data, columns: columns.len(), scales: self.scales.at(0, columns.start), ..self }
     }
 
+    /// The rows from `rows` on.
+    #[inline]
+    pub fn skip_rows(self, rows: usize) -> Self {
+        Self { first_row: self.first_row + rows, scales: self.scales.at(rows, 0), ..self }
+    }
+
     /// How many tasks to make of a product with this that takes one thread `nanos`.
     #[inline]
     pub fn task_count(&self, context: &Context, rows: usize, nanos: usize) -> usize {
@@ -326,12 +332,12 @@ impl Product {
             let lines = part(lhs.depth.div_ceil(DEPTH_UNIT), parts, index);
             let depths = lines.start * DEPTH_UNIT..lhs.depth.min(lines.end * DEPTH_UNIT);
             (lhs.data, lhs.depth) = (lhs.data.wrapping_add(depths.start), depths.len());
-            rhs.first_row += depths.start;
+            rhs = rhs.skip_rows(depths.start);
         } else {
             let segments = part(lhs.segments, parts, index);
             (lhs.table, lhs.segments) =
                 (lhs.table.wrapping_add(segments.start * lhs.stride), segments.len());
-            rhs.first_row += segments.start * lhs.depth;
+            rhs = rhs.skip_rows(segments.start * lhs.depth);
         }
         if index + 1 < parts {
             target = target.unfinished();

@@ -138,7 +138,7 @@ fn a_separable_block_matches_its_convolutions() {
                 },
             );
         }
-        let mut wide = pick(rng, &[1, 8, 19, 32, 72]);
+        let mut wide = pick(rng, &[1, 8, 19, 32, 72, 200]);
         if case % 15 == 1 {
             (height.input, width.input, wide) = (rng.usize(30..70), rng.usize(20..60), 90);
         }

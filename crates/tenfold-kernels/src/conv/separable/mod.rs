@@ -14,13 +14,12 @@ use super::{ConvAlgorithm, ConvGeometry, PackedFilter};
 use crate::bounds::{check_dense, volume};
 use crate::epilogue::Target;
 use crate::matmul::block::{Product, Rhs, tile_runs};
-use crate::matmul::multiply;
 use crate::matmul::tile::{Kernels, Lhs, Prefetch};
 use crate::scratch::{LINE, Scratch};
 use crate::simd::prefetch_far;
 use crate::threads::{Shared, part};
-use crate::vector::{self, UnaryOp};
-use crate::{Activation, Context, Epilogue, Isa, MatrixView};
+use crate::vector::{self, BinaryOp, Operands, UnaryOp};
+use crate::{Activation, Context, Epilogue, Isa};
 
 /// Elements of a band's rings and results together, which stay in L2.
 const BAND_ELEMENTS: usize = 72 << 10;
@@ -76,7 +75,7 @@ pub fn separable_conv2d(
     if output.is_empty() {
         return;
     }
-    let [batch, height, width, channels] = job.geometry.output_shape();
+    let [batch, height, _, channels] = job.geometry.output_shape();
     let (nanos, panels) = (job.nanos(), job.kernels.panels(channels));
     let threads = context.task_count(nanos).min(context.threads());
     // A thread that starts inside an image expands the rows above again.
@@ -94,27 +93,8 @@ pub fn separable_conv2d(
             job.get().run(part(batch * height, tasks, task), 0..panels)
         });
     }
-    // A small image is shared out by channels, and projected when all are there.
-    let pixels = batch * height * width;
-    let (_scratch, [filtered]) =
-        Scratch::regions([if job.project.is_some() { pixels * channels } else { 0 }]);
-    let target =
-        if job.project.is_some() { Target { data: filtered, ..job.target } } else { job.target };
-    let first_stages = Shared::new(Job { project: None, target, ..job });
-    // SAFETY: every operand is checked, the region holds all the pixels, and tasks have disjoint panels.
-    unsafe {
-        context.parallel_ranges(panels, nanos, &|panels, _| {
-            first_stages.get().run(0..batch * height, panels)
-        });
-        if let Some((rhs, target)) = job.project {
-            let filtered = MatrixView::row_major(
-                std::slice::from_raw_parts(filtered, pixels * channels),
-                pixels,
-                channels,
-            );
-            multiply(context, &job.kernels, filtered, None, rhs, target);
-        }
-    }
+    // SAFETY: every operand is checked.
+    unsafe { job.run_by_channels(context, threads) };
 }
 
 /// Checked operands. A target whose results go to scratch memory has no address yet.
@@ -189,8 +169,53 @@ impl<'a> Job<'a> {
         )
     }
 
-    /// Computes the output rows `lines`, counted through the batch. With a projection, `panels` is
-    /// all of them.
+    /// Shares a small image out by channels. Each thread projects its own, so that only the narrow
+    /// sums pass between cores. There is a panel for each thread.
+    unsafe fn run_by_channels(&self, context: &Context, threads: usize) {
+        let [batch, height, width, channels] = self.geometry.output_shape();
+        let (lines, panels) = (batch * height, self.kernels.panels(channels));
+        let Some((rhs, target)) = self.project else {
+            let job = Shared::new(*self);
+            // SAFETY: the caller vouches for the operands, and tasks have disjoint panels.
+            return context.parallel_ranges(panels, self.nanos(), &|panels, _| unsafe {
+                job.get().run(0..lines, panels)
+            });
+        };
+        let (pixels, columns) = (lines * width, rhs.columns);
+        let (_scratch, [sums]) = Scratch::regions([volume([threads - 1, pixels, columns])]);
+        let shared = Shared::new((*self, rhs, target, sums));
+        // The first thread's sums go to the output, with the bias and the residual.
+        let target_of = |task: usize| match (task, shared.get()) {
+            (0, (.., target, _)) => Target { clamp: None, activation: Activation::None, ..target },
+            (_, (.., sums)) => {
+                Target::plain(sums.wrapping_add((task - 1) * pixels * columns), columns)
+            }
+        };
+        context.parallel_for(threads, &|task, _| {
+            let (job, rhs, ..) = shared.get();
+            let job = Job { project: Some((rhs, target_of(task))), ..job };
+            // SAFETY: as above, and each task has a target of its own.
+            unsafe { job.run(0..lines, part(panels, threads, task)) };
+        });
+        let add = vector::binary(self.isa, BinaryOp::Add, Operands::VectorVector);
+        let activation =
+            target.clamp.map_or(target.activation, |[min, max]| Activation::Clamp { min, max });
+        let activate = self.kernels.activate;
+        // Sums from another core come at a few bytes in a nanosecond.
+        context.parallel_ranges(pixels, (threads - 1) * pixels * columns, &|rows, _| {
+            let total = Target { activation, ..target_of(0).at(rows.start, 0) };
+            // SAFETY: all targets are dense and filled, and tasks have disjoint rows.
+            unsafe {
+                for sums in (1..threads).map(|task| target_of(task).at(rows.start, 0).data) {
+                    add(1, rows.len() * columns, total.data, 0, sums, 0, total.data, 0);
+                }
+                total.activate(activate, rows.len(), columns);
+            }
+        });
+    }
+
+    /// Computes the output rows `lines`, counted through the batch. A projection has the terms of
+    /// `panels` alone.
     unsafe fn run(&self, mut lines: Range<usize>, panels: Range<usize>) {
         let (ConvGeometry { height, width, .. }, kernels) = (self.geometry, &self.kernels);
         let [_, output_height, output_width, channels] = self.geometry.output_shape();
@@ -268,7 +293,10 @@ impl<'a> Job<'a> {
                     target.activate(kernels.activate, pixels, columns.len());
                 }
                 if let Some((rhs, target)) = self.project {
-                    let lhs = Lhs::strided(filtered, channels, channels);
+                    let first = panels.start * kernels.panel;
+                    let depth = channels.min(panels.end * kernels.panel) - first;
+                    let lhs = Lhs::strided(filtered.add(first), channels, depth);
+                    let rhs = rhs.skip_rows(first);
                     Product { rows: pixels, lhs, rhs, target: target.at(first_pixel, 0) }
                         .run(kernels);
                 }

@@ -123,7 +123,7 @@ unsafe fn add_block<S: Simd>(
     let target = if next.start == 0 { band.target } else { band.target.unfinished() };
     let panels = kernels.panels(rhs.columns);
     let source = |panel: usize, depth: usize| {
-        rhs.data.wrapping_add(panel * rhs.panel_stride + depth * kernels.panel)
+        rhs.data.wrapping_add(panel * rhs.panel_stride + (rhs.first_row + depth) * kernels.panel)
     };
     // Each turn of a tile's loop fetches a little of the block that is staged next.
     let turn_bytes = S::LANES * kernels.panel * size_of::<f32>();

@@ -12,7 +12,7 @@ use tenfold_hlo::interpreter::captured_values;
 use tenfold_hlo::ops::{
     BitcastConvert, BroadcastInDim, Check, Concatenate, Convolution, DotGeneral, DynamicSlice,
     DynamicUpdateSlice, Gather, Iota, Pad, Reduce, ReduceWindow, Reshape, Reverse, Slice, Sort,
-    Transpose,
+    Transpose, While,
 };
 use tenfold_ir::{Block, Module, Op, Value};
 use tenfold_tensor::{DType, Dims};
@@ -22,6 +22,8 @@ type Axis = (Value, usize);
 /// Sets of tied axes, as a union-find forest.
 pub struct Ties<'m> {
     module: &'m Module,
+    /// Those of the function and its loops.
+    pub values: Vec<Value>,
     /// The entry of each value's axis 0. Those of its other axes follow.
     first: SecondaryMap<Value, usize>,
     parents: Vec<usize>,
@@ -44,28 +46,56 @@ pub fn dims(module: &Module, value: Value) -> Dims {
 impl<'m> Ties<'m> {
     /// The ties of a function's body, whose returned values are free.
     pub fn of(module: &'m Module, body: Block) -> Ties<'m> {
-        let mut ties =
-            Ties { module, first: SecondaryMap::new(), parents: vec![PINNED], carried: Vec::new() };
-        ties.add(module.arguments(body));
-        for op in module.ops(body).filter(|&op| Some(op) != module.last_op(body)) {
-            ties.add(module.results(op));
-            ties.carried.clear();
+        let (values, parents, carried) = (Vec::new(), vec![PINNED], Vec::new());
+        let mut ties = Ties { module, values, first: SecondaryMap::new(), parents, carried };
+        ties.visit(body);
+        ties
+    }
+
+    fn visit(&mut self, block: Block) {
+        let module = self.module;
+        self.add(module.arguments(block));
+        for op in module.ops(block).filter(|&op| Some(op) != module.last_op(block)) {
+            self.add(module.results(op));
             let values = || module.operands(op).iter().chain(module.results(op));
-            let is_plain = |&value: &Value| dims(module, value).len() == rank(module, value);
-            if values().all(is_plain) && ties.carry(op).is_none() {
-                ties.carried.clear();
+            let is_plain = values().all(|&value| dims(module, value).len() == rank(module, value));
+            if is_plain && module.is::<While>(op) {
+                self.visit_loop(op);
+                continue;
+            }
+            self.carried.clear();
+            if is_plain && self.carry(op).is_none() {
+                self.carried.clear();
             }
             // An operand that is given twice may be carried in one place and not in the other.
             let mut uncarried = FxHashMap::<usize, isize>::default();
             for &value in values().chain(&captured_values(module, op)) {
-                ties.entries(value).for_each(|entry| *uncarried.entry(entry).or_default() += 1);
+                self.entries(value).for_each(|entry| *uncarried.entry(entry).or_default() += 1);
             }
-            ties.carried.iter().for_each(|&entry| *uncarried.entry(entry).or_default() -= 1);
+            self.carried.iter().for_each(|&entry| *uncarried.entry(entry).or_default() -= 1);
             for (entry, _) in uncarried.into_iter().filter(|&(_, places)| places > 0) {
-                ties.join(entry, PINNED);
+                self.join(entry, PINNED);
             }
         }
-        ties
+    }
+
+    /// A loop's condition has no axis, so all runs take the same number of turns.
+    fn visit_loop(&mut self, op: Op) {
+        let module = self.module;
+        module.child_blocks(op).for_each(|block| self.visit(block));
+        let returned = module.child_blocks(op).next_back().map(|body| module.returned(body));
+        let arguments = module.child_blocks(op).map(|block| module.arguments(block));
+        for state in arguments.chain(returned).chain([module.results(op)]) {
+            for (&value, &start) in state.iter().zip(module.operands(op)) {
+                let is_alike = module.ty(value) == module.ty(start);
+                for (axis, entry) in self.entries(start).enumerate() {
+                    self.join(entry, if is_alike { self.first[value] + axis } else { PINNED });
+                }
+                self.entries(value)
+                    .filter(|_| !is_alike)
+                    .for_each(|entry| self.join(entry, PINNED));
+            }
+        }
     }
 
     /// The set of an axis, unless it is pinned.
@@ -74,6 +104,7 @@ impl<'m> Ties<'m> {
     }
 
     fn add(&mut self, values: &[Value]) {
+        self.values.extend(values);
         for &value in values {
             let first = self.parents.len();
             self.first[value] = first;

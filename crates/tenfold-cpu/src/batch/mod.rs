@@ -11,7 +11,7 @@ mod cost;
 use axes::{Ties, dims};
 pub use cost::{best_count, is_shared_out};
 use cranelift_entity::SecondaryMap;
-use tenfold_hlo::ops::{Check, While};
+use tenfold_hlo::ops::Check;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Block, Elements, Module, OpKind, Result, Value};
 use tenfold_tensor::Tensor;
@@ -34,15 +34,12 @@ impl<'m> Batch<'m> {
         let rows = |&value: &Value| dims(module, value).first().copied().unwrap_or(1);
         let mut size = results.iter().map(rows).reduce(common_divisor).filter(|&size| size > 1)?;
         // What does not depend on the rows is done again for each slice.
-        let can_repeat = |op| {
-            module.is::<Check>(op)
-                || module.kind(op) != OpKind::Effectful && !module.is::<While>(op)
-        };
+        let can_repeat = |op| module.is::<Check>(op) || module.kind(op) != OpKind::Effectful;
         module.walk(function.0).into_iter().all(can_repeat).then_some(())?;
         let mut ties = Ties::of(module, body);
         let batch = ties.set((results[0], 0))?;
         let mut axes = SecondaryMap::<Value, Option<usize>>::new();
-        for &value in arguments.iter().chain(module.ops(body).flat_map(|op| module.results(op))) {
+        for value in std::mem::take(&mut ties.values) {
             let dims = dims(module, value);
             for axis in (0..dims.len()).filter(|&axis| ties.set((value, axis)) == Some(batch)) {
                 (axes[value].replace(axis).is_none() && !dims.contains(&0)).then_some(())?;

@@ -118,3 +118,30 @@ fn large_activations_are_sliced_and_large_weights_are_not() {
     assert!(slices(4096, 64) >= 8);
     assert_eq!(slices(1, 1024), 1);
 }
+
+#[test]
+fn a_loop_is_sliced_unless_its_turns_depend_on_the_rows() {
+    let inputs = [random(&[4, 4, 4], 1)];
+    for (looks_at_rows, count) in [(false, 2), (true, 1)] {
+        let (module, main) = program(&inputs, |b, x| {
+            let zero = b.scalar(DType::I32, 0);
+            let start = [zero, weight(b, &[4, 4]), b.full(DType::F32, [4, 4], 0.0)];
+            let end = b.while_loop(
+                &start,
+                |s| {
+                    Ok(s[0].lt(4)
+                        & if looks_at_rows { s[2].sum([0, 1]).lt(1.0) } else { zero.lt(1) })
+                },
+                |s| {
+                    let step = x[0].dynamic_slice(&[zero, s[0], zero], [4, 1, 4]).reshape([4, 4]);
+                    Ok(vec![s[0] + 1, s[1], (s[2].matmul(s[1]) + step).tanh()])
+                },
+            );
+            vec![end.unwrap()[2]]
+        });
+        let expected = interpreter::run(&module, main, &inputs).unwrap();
+        let plan = Engine::new(Some(2)).compile_sliced(module, main, 2).unwrap();
+        assert_eq!(plan.slice_count(), count);
+        assert_close(&plan.run(&inputs).unwrap()[0], &expected[0], "the last state");
+    }
+}

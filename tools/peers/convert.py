@@ -31,7 +31,10 @@ def to_tflite(function: Any, specs: list[Any], owner: Any, path: Path) -> None:
 def to_onnx(function: Any, specs: list[Any], path: Path) -> None:
     concrete = function.get_concrete_function(*specs)
     # Left to freeze the graph itself, tf2onnx would take captured constants for inputs.
-    frozen = convert_variables_to_constants_v2(concrete, aggressive_inlining=True)
+    # It finds recurrent layers only in loops that are still functions.
+    frozen = convert_variables_to_constants_v2(
+        concrete, lower_control_flow=False, aggressive_inlining=True
+    )
     inputs = {port.name: spec.name for port, spec in zip(frozen.inputs, specs, strict=True)}
     keys = sorted(concrete.structured_outputs)
     outputs = {port.name: key for port, key in zip(frozen.outputs, keys, strict=True)}

@@ -131,7 +131,7 @@ def _usual_use(name: str, kind: Any) -> Use:
     return kind(**{argument: _ARGUMENTS[argument] for argument in demanded}), source
 
 
-def _all_uses(library: Any) -> Iterator[tuple[str, Use]]:
+def all_uses(library: Any) -> Iterator[tuple[str, Use]]:
     layers, special = library.layers, _special_uses(library)
     for name, kind in vars(layers).items():
         is_layer = inspect.isclass(kind) and issubclass(kind, layers.Layer)
@@ -140,9 +140,12 @@ def _all_uses(library: Any) -> Iterator[tuple[str, Use]]:
             yield from ((f"{name}_{index}", use) for index, use in enumerate(uses))
 
 
-def _call(use: Use, inputs: dict[str, Any]) -> Any:
-    layer, sources = use
-    names = sources.strip("[]{}").replace(",", "").split()
+def input_names(use: Use) -> list[str]:
+    return use[1].strip("[]{}").replace(",", "").split()
+
+
+def call(use: Use, inputs: dict[str, Any]) -> Any:
+    (layer, sources), names = use, input_names(use)
     operands = [inputs[name] for name in names]
     if len(operands) == 2 and names == ["rows", "rows"]:
         operands[1] = tf.reverse(operands[1], [1])
@@ -151,7 +154,7 @@ def _call(use: Use, inputs: dict[str, Any]) -> Any:
     return layer(*([operands] if sources.startswith("[") else operands), training=False)
 
 
-def _cases() -> list[Arrays]:
+def cases() -> list[Arrays]:
     rng = np.random.default_rng(1)
 
     def case(batch: int) -> Arrays:
@@ -172,13 +175,13 @@ def _cases() -> list[Arrays]:
 def _prepare(library: Any) -> tuple[list[Any], Callable[..., Any]]:
     """Builds every layer, and gives them with the function that calls them all."""
     library.utils.set_random_seed(0)
-    uses = dict(_all_uses(library))
+    uses = dict(all_uses(library))
 
     def serve(*tensors: Any) -> Any:
         inputs = dict(zip(_INPUTS, tensors, strict=True))
-        return {name: _call(use, inputs) for name, use in uses.items()}
+        return {name: call(use, inputs) for name, use in uses.items()}
 
-    first = _cases()[0]
+    first = cases()[0]
     serve(*(tf.constant(first[name]) for name in _INPUTS))
     parts = [layer for layer, _ in uses.values() if isinstance(layer, library.layers.Layer)]
     rng = np.random.default_rng(0)
@@ -192,7 +195,7 @@ def _export(library: Any, folder: Path) -> None:
     # Some layers of Keras 2 reach for `tf.keras`.
     os.environ["TF_USE_LEGACY_KERAS"] = str(int(library is tf_keras))
     pipelines.export(folder, *_prepare(library), library, **_INPUTS)
-    graphs.record_saved_model(folder, lambda _: _cases())
+    graphs.record_saved_model(folder, lambda _: cases())
 
 
 keras3_layers = partial(_export, keras)

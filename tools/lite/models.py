@@ -57,7 +57,14 @@ def check(program: Tenfold, path: Path) -> bool:
     print(f"{path.name}: error {worst:.1e}; round trip: {lost or 'whole'}")
     if is_integer:
         return _check_each_op(program, data, runner) and lost is None
-    return worst <= runners.TOLERANCE and lost is None
+    if worst > runners.TOLERANCE:
+        # An ill-conditioned model shows in how far LiteRT's own kernels are apart.
+        runner = runners.interpreter(data, "optimised", experimental_preserve_all_tensors=True)
+        [others] = runners.invoke(runner, [inputs])
+        spread = max(runners.error(others[name], value) for name, value in expected.items())
+        print(f"  LiteRT's kernels are {spread:.1e} apart")
+        return worst <= spread and _check_each_op(program, data, runner) and lost is None
+    return lost is None
 
 
 def _sample(random: np.random.Generator, port: Any) -> runners.Array:

@@ -19,7 +19,7 @@ Arrays = dict[str, Array]
 #: The largest error allowed in floats, relative to an output's largest magnitude or else to 1.
 TOLERANCE = 1e-4
 
-_KERNELS = {
+KERNELS = {
     "reference": OpResolverType.BUILTIN_REF,
     "optimised": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
     "xnnpack": OpResolverType.AUTO,
@@ -28,7 +28,7 @@ _KERNELS = {
 
 def interpreter(model: bytes, kernels: str, **options: Any) -> Any:
     return Interpreter(
-        model_content=model, experimental_op_resolver_type=_KERNELS[kernels], **options
+        model_content=model, experimental_op_resolver_type=KERNELS[kernels], **options
     )
 
 

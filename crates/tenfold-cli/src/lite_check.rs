@@ -2,7 +2,7 @@
 
 use tenfold::internal::{inner, public, type_of};
 use tenfold::{Model, Outputs, Signature, TensorSpec};
-use tenfold_ir::{Scalar, Tensor};
+use tenfold_ir::{DType, Scalar, Tensor};
 
 use crate::failure::{Failure, Result, tell};
 
@@ -51,6 +51,7 @@ fn sample(source: &Signature, converted: &Signature) -> Result<(Inputs, Outputs)
 }
 
 /// Floats are uniform between 0 and 1, and integers are 1, which suits both indices and masks.
+/// Strings are a common word.
 fn made_up(
     spec: &TensorSpec,
     size: usize,
@@ -59,9 +60,12 @@ fn made_up(
     let declared = spec.shape().unwrap_or_default().into_iter().enumerate();
     let dims: Vec<usize> =
         declared.map(|(axis, dim)| dim.unwrap_or(if axis == 0 { 1 } else { size })).collect();
-    let dtype = type_of(spec).dtype().filter(|&dtype| dtype != tenfold_ir::DType::String);
+    let dtype = type_of(spec).dtype();
     let dtype = dtype.ok_or_else(|| format!("'{}' is a {spec}", spec.name()))?;
     let tensor = match dtype.integer_range() {
+        _ if dtype == DType::String => {
+            Tensor::from_strings(&dims, vec![b"the".to_vec(); dims.iter().product()])
+        }
         Some(_) => Tensor::full(dtype, &dims, 1),
         None => Tensor::from_fn(dtype, &dims, |_| Scalar::Float(random.f64())),
     };
@@ -71,13 +75,17 @@ fn made_up(
 /// The output with the largest difference, that difference, and the output's largest magnitude.
 fn largest_difference<'a>(expected: &'a Outputs, found: &Outputs) -> Result<(&'a str, f64, f64)> {
     let mut worst = ("", 0.0, 0.0);
-    for ((name, expected), (_, found)) in expected.iter().zip(found.iter()) {
+    for (name, expected) in expected.iter() {
+        let found = found.get(name).ok_or_else(|| failed(&format!("'{name}' is missing")))?;
         let (wanted, got) = (expected.shape(), found.shape());
         if wanted != got {
             return Err(failed(&format!("'{name}' has the shape {got:?}, and not {wanted:?}")));
         }
         let (expected, found) = (inner(expected), inner(found));
         if expected.as_strings().is_ok() {
+            if expected != found {
+                worst = (name, f64::INFINITY, 0.0);
+            }
             continue;
         }
         let (mut difference, mut magnitude) = (0_f64, 0_f64);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tenfold::{Model, internal};
+use tenfold::{Format, Model, internal};
 use tenfold_ir::{Context, Location, Module};
 
 use crate::failure::{Failure, Result};
@@ -15,11 +15,15 @@ pub struct LiteFlags {
     /// Do not run the model and the .tflite file to compare their results
     #[arg(long)]
     no_check: bool,
+
+    /// In a .tflite file, leave the ops that have no builtin to TensorFlow's kernels (Select TF ops)
+    #[arg(long)]
+    flex: bool,
 }
 
 impl LiteFlags {
     pub fn are_given(&self) -> bool {
-        self.no_check
+        self.no_check || self.flex
     }
 
     pub fn convert(
@@ -29,7 +33,7 @@ impl LiteFlags {
         graph: &GraphFlags,
         sizes: &StableHloFlags,
     ) -> Result<()> {
-        let (module, source) = read(path, graph, sizes)?;
+        let (module, source) = read(path, graph, sizes, self.flex)?;
         let file = tenfold_lite::write(&module).at(&Location::file(path.to_string_lossy()))?;
         if let Some(source) = source.filter(|_| !self.no_check) {
             lite_check::compare(&source, file.to_vec())?;
@@ -43,6 +47,7 @@ fn read(
     path: &Path,
     graph: &GraphFlags,
     sizes: &StableHloFlags,
+    allows_flex: bool,
 ) -> Result<(Module, Option<Model>)> {
     if graph.dialect.is_some() {
         return Err(Failure::Usage("a .tflite file takes no --dialect".into()));
@@ -57,8 +62,15 @@ fn read(
         return Ok((module, None));
     }
     let model = graph.options().load(path)?;
-    let mut exports = sizes.exports(&model, graph)?;
+    let mut exports = sizes.unprepared_exports(&model, graph)?;
     exports.iter_mut().for_each(|export| export.name = export.signature.name());
-    let module = internal::tflite(&exports)?;
+    let mut module = if allows_flex {
+        internal::tflite_with_flex(&exports)
+    } else {
+        internal::tflite(&exports)
+    }?;
+    if model.format() == Format::SavedModel && graph.fetch.is_empty() {
+        tenfold_lite::order_by_numbers(&mut module)?;
+    }
     Ok((module, Some(model)))
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tenfold::internal::{self, Export, SizeChoice};
-use tenfold::{Model, Signature, TensorSpec};
+use tenfold::{ErrorKind, Model, Signature, TensorSpec};
 use tenfold_ir::Module;
 
 use crate::failure::{Result, tell};
@@ -57,6 +57,17 @@ impl StableHloFlags {
 
     /// The chosen signatures, prepared, with their shapes.
     pub fn exports<'m>(&self, model: &'m Model, graph: &GraphFlags) -> Result<Vec<Export<'m>>> {
+        let exports = self.unprepared_exports(model, graph)?;
+        exports.iter().try_for_each(|export| export.signature.prepare())?;
+        Ok(exports)
+    }
+
+    /// As [`Self::exports`], but the signatures may have unsupported ops.
+    pub fn unprepared_exports<'m>(
+        &self,
+        model: &'m Model,
+        graph: &GraphFlags,
+    ) -> Result<Vec<Export<'m>>> {
         let signatures: Vec<&Signature> = match &graph.signature {
             Some(name) => vec![model.signature(name)?],
             None if self.all_signatures => model.signatures().iter().collect(),
@@ -64,7 +75,10 @@ impl StableHloFlags {
         };
         for signature in &signatures {
             signature.warnings().iter().for_each(|warning| tell("warning", warning));
-            signature.prepare()?;
+            match signature.prepare() {
+                Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error.into()),
+                _ => {}
+            }
         }
         for name in self.shapes.iter().filter_map(|(name, _)| name.as_ref()) {
             let found = signatures.iter().map(|signature| signature.input(name));

@@ -6,7 +6,7 @@
 //! | constants, and the names of signatures | [`constant`], [`no_value`], [`Signature`] |
 //! | reading and writing files | [`read`], [`write()`], [`flexbuffer`] |
 //! | giving the ops their meaning, as `tf` ops | [`raise`], [`Entry`] |
-//! | making them from `tf` ops | [`convert()`], [`Source`] |
+//! | making them from `tf` ops and StableHLO | [`convert()`], [`Source`] |
 //!
 //! ```
 //! use tenfold_ir::{Builder, DType, Module, NewOp, Type, func};
@@ -25,8 +25,10 @@ mod diff;
 mod file;
 mod raise;
 
-pub use convert::{Source, convert};
+pub use convert::{Source, convert, order_by_numbers, refuse_unknown_ops};
 pub use dialect::{DIALECT, Port, Signature, constant, is_absent, is_model, no_value, ops};
 pub use diff::diff;
-pub use file::{Written, flexbuffer, is_tflite, lowest_version, read, tables, write};
+pub use file::{
+    Written, flexbuffer, is_tflite, load_external_data, lowest_version, read, tables, write,
+};
 pub use raise::{Entry, plain as raised_type, raise, tensor_index};

@@ -17,7 +17,7 @@ pub use crate::formats::has_tensorflow_ops;
 pub use crate::gradient::{Derivative, derivative};
 pub use crate::measure::*;
 pub use crate::serving::*;
-pub use crate::to_lite::tflite;
+pub use crate::to_lite::{tflite, tflite_with_flex};
 
 /// Every dialect and pass.
 pub fn registry() -> &'static Registry {

@@ -255,6 +255,11 @@ impl Signature {
         &self.engine
     }
 
+    /// Another signature of the same model, which sees its variables and tables.
+    pub(crate) fn sibling(&self, entry: Entry) -> Signature {
+        Signature::new(entry, &self.location, self.engine.clone(), self.store.clone())
+    }
+
     pub(crate) fn location(&self) -> &Location {
         &self.location
     }

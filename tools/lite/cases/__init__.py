@@ -9,7 +9,7 @@ __all__ = ["arithmetic", "control", "kept", "layout", "networks", "recurrent", "
 def kept(op: str) -> int:
     """How many cases of `op` the tests replay: more where each type has arithmetic of its own."""
     if op.endswith("LSTM/projected"):
-        # These are known to differ now and then, as docs/tflite.md says.
-        return 0
+        # Only a few of these saturate what they project.
+        return 12
     family = GENERATORS[op].__module__.rpartition(".")[2]
     return {"networks": 6, "arithmetic": 4}.get(family, 2)

@@ -46,7 +46,7 @@ impl Convert {
             matches!(suffix, Some("mlir" | "mlirbc")) && self.graph.dialect.is_none();
         let is_lite = suffix == Some("tflite");
         if self.lite.are_given() && !is_lite {
-            return Err(Failure::Usage("--no-check is for .tflite files only".into()));
+            return Err(Failure::Usage("--no-check and --flex are for .tflite files only".into()));
         }
         if (self.stablehlo.are_given() && !is_lite || self.stablehlo.composites) && !is_stablehlo {
             return Err(Failure::Usage(

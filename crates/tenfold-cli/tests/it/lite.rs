@@ -117,6 +117,26 @@ fn appended_files_move_with_the_model() {
 }
 
 #[test]
+fn weights_in_other_files_come_from_the_models_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let [source, model] = ["model.mlir", "model.tflite"].map(|name| folder.path().join(name));
+    let program =
+        std::fs::read_to_string(root().join("crates/tenfold-cli/tests/lite/external.mlir"))
+            .unwrap();
+    let write = |file: &str| {
+        std::fs::write(&source, program.replace("weights.bin", file)).unwrap();
+        convert(text(&source), &model);
+    };
+    write("weights.bin");
+    fails(&mut tenfold(&["bench", text(&model)]), 1, &["weights.bin", "missing"]);
+    let weights = [0_f32, 2.0, -3.0].map(f32::to_le_bytes).concat();
+    std::fs::write(folder.path().join("weights.bin"), weights).unwrap();
+    assert_eq!(run(text(&model), &[], json!({ "arg": [1, 2] })), json!({ "y": [2.0, -6.0] }));
+    write("../weights.bin");
+    fails(&mut tenfold(&["bench", text(&model)]), 1, &["outside the model's folder"]);
+}
+
+#[test]
 fn diff_names_options_and_weights() {
     let folder = tempfile::tempdir().unwrap();
     let [changed, a, b] =

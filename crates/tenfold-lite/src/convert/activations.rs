@@ -1,11 +1,13 @@
-//! Finds GELU and hard swish, however their factors are grouped. This changes the last bits.
+//! Finds the activations that are one builtin but several `tf` ops: PReLU, L2 normalisation, and
+//! GELU and hard swish however their factors are grouped. This changes the last bits.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use tenfold_ir::{Builder, DType, Value, Values};
 use tenfold_tf::term::Terms;
 
-use super::node::Node;
+use super::idioms::{along_rows, operand_of};
+use super::node::{Node, number};
 use crate::ops;
 
 /// How many ops deep a product is taken apart.
@@ -20,8 +22,38 @@ enum Activation {
 }
 
 pub(super) fn recognize(n: &Node) -> Option<Values> {
-    let is_product = matches!(n.name, "Mul" | "RealDiv" | "Div");
-    let b = (is_product && n.result().dtype() == Some(DType::F32)).then_some(n.b)?;
+    (n.b.ty(*n.results.first()?).dtype() == Some(DType::F32)).then_some(())?;
+    match n.name {
+        "Add" | "AddV2" => parametric_relu(n),
+        "Mul" => gated_product(n).or_else(|| unit_rows(n)),
+        "RealDiv" | "Div" => gated_product(n),
+        _ => None,
+    }
+}
+
+/// `relu(x) + slopes * relu(-x)`, with constant slopes that do not enlarge `x`.
+fn parametric_relu(n: &Node) -> Option<Values> {
+    let (b, x) = (n.b, n.producer(0, &["Relu"])?.operands[0]);
+    let below = n.producer(1, &["Mul"]).filter(|it| it.is_constant(0))?;
+    let negated = operand_of(b, operand_of(b, below.operands[1], "Relu")?, "Neg")?;
+    let (rank, own) = (b.ty(x).shape().rank()?, below.rank(0)?);
+    let fits = (1..=rank).contains(&own) && rank <= 4 && b.ty(x) == n.result();
+    (negated == x && fits)
+        .then(|| n.builtin::<ops::Prelu>(&[b.term(x), -below.x(0)], |op| op).ok())?
+}
+
+/// `x / sqrt(max(sum(x²), floor))` along the last axis, with the floor that the builtin has.
+fn unit_rows(n: &Node) -> Option<Values> {
+    const FLOOR: f32 = 1e-12;
+    let bounded = n.producer(1, &["Rsqrt"])?.producer(0, &["Maximum"])?;
+    let x = operand_of(n.b, along_rows(&bounded, 0, "Sum")?, "Square")?;
+    let is_same = x == n.operands[0] && number(n.b, bounded.operands[1])? as f32 == FLOOR;
+    (is_same && n.rank(0)? <= 4)
+        .then(|| n.builtin::<ops::L2Normalization>(&[n.x(0)], |op| op).ok())?
+}
+
+fn gated_product(n: &Node) -> Option<Values> {
+    let b = n.b;
     let (activation, x) =
         Product::of(b, n.results[0], None).factors.into_iter().find_map(|gate| {
             let (activation, x, scale) = gated(b, gate)?;
@@ -96,11 +128,6 @@ fn scaled(b: &Builder, value: Value, scale: f64) -> Option<Value> {
     })
 }
 
-fn number(b: &Builder, value: Value) -> Option<f64> {
-    let constant = b.constant(value).filter(|it| it.ty().shape().rank() == Some(0))?;
-    Some(constant.tensor().ok()?.at(0).to_f64())
-}
-
 struct Product {
     scale: f64,
     factors: Vec<Value>,
@@ -124,6 +151,9 @@ impl Product {
         let divisor = n.operands.get(1).and_then(|&divisor| number(b, divisor));
         let (scale, count) = match (n.name, divisor) {
             ("Mul", _) => (1.0, 2),
+            ("Square", _) => {
+                return (0..2).for_each(|_| self.include(b, n.operands[0], whole, depth - 1));
+            }
             ("Neg", _) => (-1.0, 1),
             ("RealDiv" | "Div", Some(divisor)) => (divisor.recip(), 1),
             _ => return self.factors.push(value),

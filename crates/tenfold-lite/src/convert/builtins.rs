@@ -1,12 +1,19 @@
 //! The builtin op for each `tf` op, with the types and ranks that LiteRT's kernels take.
 
-use tenfold_ir::DType::{Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32};
-use tenfold_ir::{Attribute, DType, Declared, Error, NewOp, OpDef, Result, Values, ensure, error};
-use tenfold_tf::term::{Term, Terms};
+use tenfold_ir::DType::{
+    BF16, Bool, C64, C128, F16, F32, F64, I8, I16, I32, I64, String, U8, U16, U32,
+};
+use tenfold_ir::{
+    Attribute, DType, Declared, Error, Module, NewOp, Op, OpDef, Result, Values, ensure, error,
+};
+use tenfold_tf::host::runs_on_host;
+use tenfold_tf::state::is_list_op;
 
-use super::node::{Node, narrowed};
-use super::{control, products, sizes};
+use super::axes::{narrowed, saturated, vector};
+use super::node::{Node, number};
+use super::{control, detection, products, sizes};
 use crate::ops;
+use crate::raise::formulas::{Formulas, Term, Terms};
 
 pub(super) const FLOAT: &[DType] = &[F32];
 const NARROW: &[DType] = &[F32, I32];
@@ -15,7 +22,15 @@ const TRUTHS: &[DType] = &[Bool];
 const USUAL: &[DType] = &[F32, I32, I64, Bool];
 const ORDERED: &[DType] = &[F32, I32, I64, I8, U8];
 const MOVED: &[DType] = &[F32, I32, I64, I8, U8, Bool];
-const CAST: &[DType] = &[F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, Bool];
+const TEXT_OR_USUAL: &[DType] = &[F32, I32, I64, Bool, String];
+const TEXT_OR_MOVED: &[DType] = &[F32, I32, I64, I8, U8, Bool, String];
+const CAST: &[DType] = &[BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, Bool, C64];
+const ANY: &[DType] =
+    &[BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, Bool, C64, C128, String];
+const BITS: &[DType] = &[I8, I16, I32, U8, U16, U32];
+const WORDS: &[DType] = &[F32, F64, I8, I16, I32, I64, U8, U16, U32];
+const COMPLEX: &[DType] = &[C64, C128];
+const WIDE: &[DType] = &[F32, F64];
 
 /// The highest rank of an op that has no limit of its own.
 const ANY_RANK: usize = 8;
@@ -70,6 +85,11 @@ const COUNTERPARTS: &[Counterpart] = counterparts! {
     "Square" Square "x" FLOAT ANY_RANK;
     "Tanh" Tanh "x" FLOAT ANY_RANK;
     "ZerosLike" ZerosLike "x" NUMBERS ANY_RANK;
+    "Real" Real "x" COMPLEX ANY_RANK;
+    "Imag" Imag "x" COMPLEX ANY_RANK;
+    "ComplexAbs" ComplexAbs "x" COMPLEX ANY_RANK;
+    "Bitcast" Bitcast "x" WORDS ANY_RANK;
+    "Bucketize" Bucketize "x" NUMBERS ANY_RANK "boundaries";
 
     "Add AddV2 BiasAdd" Add "x" NUMBERS 6;
     "Sub" Sub "x" NUMBERS 6;
@@ -81,8 +101,11 @@ const COUNTERPARTS: &[Counterpart] = counterparts! {
     "Maximum" Maximum "x" ORDERED 5;
     "Minimum" Minimum "x" ORDERED 5;
     "SquaredDifference" SquaredDifference "x" NARROW 6;
-    "Equal" Equal "x" USUAL 4;
-    "NotEqual" NotEqual "x" USUAL 4;
+    "Atan2" Atan2 "x" WIDE ANY_RANK;
+    "BitwiseXor" BitwiseXor "x" BITS 4;
+    "RightShift" RightShift "x" BITS 4;
+    "Equal" Equal "x" TEXT_OR_USUAL 4;
+    "NotEqual" NotEqual "x" TEXT_OR_USUAL 4;
     "Less" Less "x" NUMBERS 4;
     "LessEqual" LessEqual "x" NUMBERS 4;
     "Greater" Greater "x" NUMBERS 4;
@@ -93,7 +116,7 @@ const COUNTERPARTS: &[Counterpart] = counterparts! {
     "SelectV2" SelectV2 "-x" MOVED 5;
 
     "Sum" Sum "xi" NUMBERS ANY_RANK "keep_dims";
-    "Mean" Mean "xi" FLOAT ANY_RANK "keep_dims";
+    "Mean" Mean "xi" NARROW ANY_RANK "keep_dims";
     "Prod" ReduceProd "xi" NUMBERS ANY_RANK "keep_dims";
     "Max" ReduceMax "xi" NUMBERS ANY_RANK "keep_dims";
     "Min" ReduceMin "xi" NUMBERS ANY_RANK "keep_dims";
@@ -103,29 +126,38 @@ const COUNTERPARTS: &[Counterpart] = counterparts! {
     "ArgMin" ArgMin "xi" NARROW ANY_RANK;
     "Cumsum" Cumsum "xi" NUMBERS ANY_RANK "exclusive reverse";
     "TopKV2" TopKV2 "xi" ORDERED ANY_RANK;
+    "SegmentSum" SegmentSum "xi" NARROW ANY_RANK;
+    "UnsortedSegmentSum" UnsortedSegmentSum "xi" NARROW ANY_RANK;
+    "UnsortedSegmentProd" UnsortedSegmentProd "xi" NARROW ANY_RANK;
+    "UnsortedSegmentMax" UnsortedSegmentMax "xi" NARROW ANY_RANK;
+    "UnsortedSegmentMin" UnsortedSegmentMin "xi" NARROW ANY_RANK;
+    "RFFT2D" Rfft2D "xi" FLOAT ANY_RANK;
     "LRN" LocalResponseNormalization "x" FLOAT 4 "radius=depth_radius bias alpha beta";
     "ResizeBilinear" ResizeBilinear "xi" FLOAT 4 "align_corners half_pixel_centers";
     "ResizeNearestNeighbor" ResizeNearestNeighbor "xi" FLOAT 4 "align_corners half_pixel_centers";
 
-    "Shape" ShapeOf "x" CAST ANY_RANK;
-    "Rank" Rank "x" CAST ANY_RANK;
+    "Shape" ShapeOf "x" ANY ANY_RANK;
+    "Rank" Rank "x" ANY ANY_RANK;
     "BroadcastArgs" BroadcastArgs "n" NUMBERS ANY_RANK;
-    "Fill" Fill "ix" USUAL ANY_RANK;
+    "Fill" Fill "ix" TEXT_OR_USUAL ANY_RANK;
     "Range" Range "x" NUMBERS ANY_RANK;
     "OneHot" OneHot "nix" USUAL ANY_RANK "axis";
+    "RandomUniform" RandomUniform "i" FLOAT ANY_RANK "seed seed2";
+    "RandomStandardNormal" RandomStandardNormal "i" FLOAT ANY_RANK "seed seed2";
+    "Multinomial" Multinomial "xi" FLOAT ANY_RANK "seed seed2";
 
-    "Reshape" Reshape "xi" CAST ANY_RANK;
-    "ExpandDims" ExpandDims "xi" CAST ANY_RANK;
+    "Reshape" Reshape "xi" ANY ANY_RANK;
+    "ExpandDims" ExpandDims "xi" ANY ANY_RANK;
     "BroadcastTo" BroadcastTo "xi" MOVED ANY_RANK;
-    "Tile" Tile "xi" MOVED ANY_RANK;
-    "Transpose" Transpose "xi" MOVED 6;
+    "Tile" Tile "xi" TEXT_OR_MOVED ANY_RANK;
+    "Transpose" Transpose "xi" MOVED ANY_RANK;
     "ReverseSequence" ReverseSequence "xn" NUMBERS ANY_RANK "seq_dim batch_dim";
     "Pack" Pack "x" NUMBERS ANY_RANK "axis";
     "Unpack" Unpack "x" NARROW ANY_RANK "axis";
     "Split" Split "ix" ORDERED ANY_RANK;
     "SplitV" SplitV "xi" ORDERED ANY_RANK;
-    "Slice" Slice "xi" MOVED 5;
-    "StridedSlice" StridedSlice "xi" MOVED 5
+    "Slice" Slice "xi" TEXT_OR_MOVED 5;
+    "StridedSlice" StridedSlice "xi" TEXT_OR_MOVED 5
         "begin_mask end_mask ellipsis_mask new_axis_mask shrink_axis_mask";
     "XlaDynamicUpdateSlice" DynamicUpdateSlice "xxi" USUAL ANY_RANK;
     "Pad" Pad "xi" NUMBERS 5;
@@ -135,9 +167,11 @@ const COUNTERPARTS: &[Counterpart] = counterparts! {
     "SpaceToBatchND" SpaceToBatchNd "xi" NUMBERS 4;
     "BatchToSpaceND" BatchToSpaceNd "xi" NUMBERS 4;
     "MatrixDiag" MatrixDiag "x" NUMBERS ANY_RANK;
+    "MatrixSetDiag" MatrixSetDiag "x" NUMBERS ANY_RANK;
 
-    "GatherNd" GatherNd "xn" MOVED ANY_RANK;
+    "GatherNd" GatherNd "xn" TEXT_OR_MOVED ANY_RANK;
     "ScatterNd" ScatterNd "ixi" NUMBERS ANY_RANK;
+    "SparseToDense" SparseToDense "nnx" ORDERED 4;
     "Where" Where "x" USUAL ANY_RANK;
     "Unique" Unique "x" ORDERED 1;
 };
@@ -146,11 +180,38 @@ pub(super) fn no_builtin() -> Error {
     error!("has no builtin op")
 }
 
+fn counterpart(name: &str) -> Option<&'static Counterpart> {
+    COUNTERPARTS.iter().find(|entry| entry.names.split(' ').any(|own| own == name))
+}
+
+pub(super) fn highest_rank(name: &str) -> Option<usize> {
+    counterpart(name).map(|entry| entry.highest_rank)
+}
+
+/// Whether the op has a builtin, and gives the same in a wider element type.
+pub(super) fn may_widen(name: &str) -> bool {
+    match name {
+        "Bitcast" | "RightShift" | "Mean" | "Range" => false,
+        "ConcatV2" | "GatherV2" | "MirrorPad" | "ReverseV2" | "Softmax" | "Squeeze" => true,
+        _ => counterpart(name).is_some() || products::builder_of(name).is_some(),
+    }
+}
+
+/// Whether `op` runs on the host, and is none of the few such ops that can be converted.
+pub(super) fn never_has_builtin(module: &Module, op: Op) -> bool {
+    const PARTS: &str = "Assert Identity NonMaxSuppression Print Random Stitch StringFormat Table";
+    let name = module.name(op).trim_start_matches("tf.");
+    let is_served = may_widen(name) || PARTS.split(' ').any(|part| name.contains(part));
+    runs_on_host(module, op) && !is_list_op(module, op) && !is_served
+}
+
 /// Builds the builtin ops for `n`, or simpler `tf` ops. The error says why there are none.
 pub(super) fn convert(n: &Node) -> Result<Values> {
     let format = n.text("data_format");
     ensure!(!format.starts_with("NC"), "has no builtin op for this use of {format}");
-    if let Some(built) = products::convert(n).or_else(|| control::convert(n)) {
+    if let Some(built) =
+        products::convert(n).or_else(|| control::convert(n)).or_else(|| detection::convert(n))
+    {
         return built;
     }
     match n.name {
@@ -170,7 +231,7 @@ pub(super) fn convert(n: &Node) -> Result<Values> {
             n.builtin::<ops::Softmax>(&[n.x(0)], |op| op.attribute("beta", 1_f32))
         }
         "Squeeze" | "ExpandDims" => {
-            n.expect(0, CAST)?;
+            n.expect(0, ANY)?;
             match sizes::constant_sizes(n.b, n.result().shape()) {
                 Some(sizes) => n.builtin::<ops::Reshape>(&[n.x(0), sizes], |op| op),
                 None if n.name == "ExpandDims" => by_table(n),
@@ -186,7 +247,7 @@ pub(super) fn convert(n: &Node) -> Result<Values> {
             n.builtin::<ops::Concatenation>(&n.terms()[..count], |op| op.attribute("axis", axis))
         }
         "GatherV2" => {
-            n.expect(0, MOVED)?;
+            n.expect(0, TEXT_OR_MOVED)?;
             let (axis, batch_dims) = (n.axis(2)?, n.attr::<i32>("batch_dims"));
             n.builtin::<ops::Gather>(&[n.x(0), index(n.x(1))], |op| {
                 op.attribute("axis", axis).attribute("batch_dims", batch_dims)
@@ -200,6 +261,7 @@ pub(super) fn convert(n: &Node) -> Result<Values> {
             })
         }
         "ReverseV2" => reverse(n),
+        "FakeQuantWithMinMaxArgs" | "FakeQuantWithMinMaxVars" => fake_quantization(n),
         _ => by_table(n),
     }
 }
@@ -215,10 +277,26 @@ fn reverse(n: &Node) -> Result<Values> {
     let axes = n.ints(1).ok_or_else(|| error!("needs constant axes"))?;
     let mut values: Values = n.operands[..1].into();
     for axis in axes {
-        let operands = [n.b.term(values[0]), super::node::vector(n.b, [axis])];
+        let operands = [n.b.term(values[0]), vector(n.b, [axis])];
         values = n.builtin::<ops::ReverseV2>(&operands, |op| op)?;
     }
     Ok(values)
+}
+
+fn fake_quantization(n: &Node) -> Result<Values> {
+    n.expect(0, FLOAT)?;
+    ensure!(!n.is_set("narrow_range"), "has no builtin op for a narrow range");
+    let bound = |at: usize, name: &str| match n.operands.get(at) {
+        Some(&bound) => number(n.b, bound).map(|bound| bound as f32),
+        None => n.attr(name),
+    };
+    let range = bound(1, "min").zip(bound(2, "max")).filter(|(min, max)| min < max);
+    let (min, max) = range.ok_or_else(|| error!("needs a constant range"))?;
+    n.builtin::<ops::FakeQuant>(&[n.x(0)], |op| {
+        op.attribute("min", min)
+            .attribute("max", max)
+            .attribute("num_bits", n.attr::<i32>("num_bits"))
+    })
 }
 
 /// What the kernels cannot do, beyond types and ranks.
@@ -235,14 +313,24 @@ fn check_limits(n: &Node) -> Result<()> {
                 || (indices.dtype() == Some(I64) && n.name != "TopKV2");
             ensure!(is_served, "has no builtin op for indices of {}", indices.element());
         }
+        "RandomUniform" | "RandomStandardNormal" => {
+            ensure!(
+                n.result().dtype() == Some(F32),
+                "has no builtin op for {}",
+                n.result().element()
+            );
+        }
+        "RFFT2D" => {
+            let is_served = n.ints(1).is_some_and(|all| all.iter().all(|it| it.count_ones() == 1));
+            ensure!(is_served, "needs constant lengths that are powers of two");
+        }
         _ => {}
     }
     Ok(())
 }
 
 fn by_table(n: &Node) -> Result<Values> {
-    let is_listed = |entry: &&Counterpart| entry.names.split(' ').any(|name| name == n.name);
-    let entry = COUNTERPARTS.iter().find(is_listed).ok_or_else(no_builtin)?;
+    let entry = counterpart(n.name).ok_or_else(no_builtin)?;
     check_limits(n)?;
     let rank =
         n.operands.iter().chain(&n.results).filter_map(|&it| n.b.ty(it).shape().rank()).max();
@@ -251,11 +339,17 @@ fn by_table(n: &Node) -> Result<Values> {
     let kinds = entry.operands.as_bytes();
     let operand = |at: usize| match kinds[at.min(kinds.len() - 1)] {
         b'x' => n.expect(at, entry.dtypes).map(|()| n.x(at)),
-        b'i' => Ok(saturated(n, at)),
+        b'i' if n.name == "StridedSlice" => Ok(saturated(n.x(at))),
+        b'i' => Ok(narrowed(n.x(at))),
         b'n' => Ok(index(n.x(at))),
         _ => Ok(n.x(at)),
     };
-    let operands: Vec<Term> = (0..n.operands.len()).map(operand).collect::<Result<_>>()?;
+    let mut operands: Vec<Term> = (0..n.operands.len()).map(operand).collect::<Result<_>>()?;
+    if n.name == "Atan2" && !(n.ty(0).shape().is_static() && n.ty(0) == n.ty(1)) {
+        // Its kernel does not broadcast.
+        let sizes = operands[0].shape().tf("BroadcastArgs", &[operands[1].shape()]);
+        operands.iter_mut().for_each(|x| *x = x.broadcast_to(sizes));
+    }
     n.builtin::<ops::Abs>(&operands, |op| {
         let mut op = NewOp { def: (entry.def)(), ..op };
         for names in entry.attributes.split_whitespace() {
@@ -267,14 +361,4 @@ fn by_table(n: &Node) -> Result<Values> {
         }
         op
     })
-}
-
-/// An operand as `i32`. The bounds of a slice may lie far outside its tensor, and must stay there.
-fn saturated<'b>(n: &Node<'b>, at: usize) -> Term<'b> {
-    let x = n.x(at);
-    if n.name != "StridedSlice" || x.ty().dtype() != Some(I64) {
-        return narrowed(x);
-    }
-    let below = super::node::call("Minimum", &[x, x.scalar_like(i32::MAX)]);
-    narrowed(below.maximum(x.scalar_like(-i32::MAX)))
 }

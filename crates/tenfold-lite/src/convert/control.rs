@@ -3,11 +3,59 @@
 //! Until its first element is written, a buffer has the size 1 where its elements' sizes are not
 //! known. The write broadcasts it.
 
-use tenfold_ir::{DType, Result, Shape, Symbol, Type, Values, ensure, error, func};
-use tenfold_tf::term::{Term, Terms};
+use tenfold_ir::{
+    DType, List, Module, NewOp, Result, Shape, Symbol, Type, Values, ensure, error, func,
+};
+use tenfold_tf::ops::{IfRegion, Yield};
+use tenfold_tf::state::{Lists, decompose_tensor_lists, is_list_op};
 
-use super::node::{Node, narrowed, vector};
+use super::axes::{narrowed, vector};
+use super::node::Node;
 use crate::ops;
+use crate::raise::formulas::{Formulas, Term, Terms};
+
+/// Lists that cannot be tensors stay, and are reported with the other ops.
+pub(super) fn lists_to_buffers(module: &mut Module) {
+    const UNEVEN: [&str; 3] =
+        ["tf.TensorListConcat", "tf.TensorListConcatV2", "tf.TensorListSplit"];
+    let mut lists = module.walk(module.root());
+    lists.retain(|&op| is_list_op(module, op));
+    if lists.is_empty() || lists.iter().any(|&op| UNEVEN.contains(&module.name(op))) {
+        return;
+    }
+    let mut with_buffers = module.clone();
+    if decompose_tensor_lists(&mut with_buffers, Lists::All).is_ok() {
+        *module = with_buffers;
+    }
+}
+
+/// A `Case` becomes branches within branches.
+pub(super) fn nested_branches(n: &Node) -> Option<Values> {
+    matches!(n.name, "Case" | "StatelessCase").then_some(())?;
+    let List(branches) = n.attr::<List<Symbol>>("branches")?;
+    choose(n, &branches, 0).ok()
+}
+
+/// Picks among `branches`, of which the first has the index `first`, by halving them. An index
+/// that is out of range picks the last.
+fn choose(n: &Node, branches: &[Symbol], first: usize) -> Result<Values> {
+    let (b, declared) = (n.b, n.b.module().types(&n.results));
+    let (low, high) = match branches {
+        [] => return Err(error!("has no branches")),
+        [only] => {
+            let call = NewOp::new::<func::Call>(&n.operands[1..]).attribute("callee", only.clone());
+            return b.build(NewOp { declared, ..call });
+        }
+        _ => branches.split_at(branches.len() / 2),
+    };
+    let (index, middle) = (narrowed(n.x(0)).scalar(), first + low.len());
+    let is_low = index.ge(b.int(0)).and(index.lt(b.int(middle as i32))).finish()?;
+    let choice = NewOp { declared, ..NewOp::new::<IfRegion>(&[is_low]) }
+        .attribute("is_stateless", n.name == "StatelessCase" || n.is_set("is_stateless"))
+        .region(b.region::<Yield>(&[], |_| choose(n, low, first))?)
+        .region(b.region::<Yield>(&[], |_| choose(n, high, middle))?);
+    b.build(choice)
+}
 
 pub(super) fn convert(n: &Node) -> Option<Result<Values>> {
     Some(match n.name {
@@ -44,8 +92,12 @@ fn repeat(n: &Node) -> Result<Values> {
 }
 
 fn branch(n: &Node) -> Result<Values> {
-    expect_truth(&n.ty(0))?;
-    n.builtin::<ops::If>(&n.terms(), |op| {
+    let mut operands = n.terms();
+    if n.rank(0) == Some(0) && n.ty(0).dtype() != Some(DType::String) {
+        operands[0] = operands[0].to(DType::Bool);
+    }
+    expect_truth(&operands[0].ty())?;
+    n.builtin::<ops::If>(&operands, |op| {
         let roles = ["then_branch", "else_branch"].into_iter();
         roles.fold(op, |op, role| op.attribute(role, n.attr::<Symbol>(role)))
     })

@@ -1,9 +1,10 @@
 //! Spells an einsum as sums, transposes, reshapes and one matrix product.
 
 use tenfold_tf::ops::BatchMatMulV2;
-use tenfold_tf::term::{Term, Terms};
 
-use super::node::{Node, call, transposed, vector};
+use super::axes::{packed, product, transposed, vector};
+use super::node::Node;
+use crate::raise::formulas::{Formulas, Term, Terms};
 
 /// A letter's code, or for an axis of an ellipsis, its place counted from -1 at the last.
 type Label = i32;
@@ -28,7 +29,7 @@ pub(super) fn expand<'b>(n: &Node<'b>) -> Option<Term<'b>> {
         inputs.split(',').enumerate().map(operand).collect::<Option<_>>()?;
     let result = match &operands[..] {
         [only] => only.summed(|label| output.contains(label)),
-        [left, right] => product(
+        [left, right] => contracted(
             &left.summed(|label| output.contains(label) || right.labels.contains(label)),
             &right.summed(|label| output.contains(label) || left.labels.contains(label)),
             &output,
@@ -61,7 +62,7 @@ impl<'b> Labelled<'b> {
             return self.clone();
         }
         let axes = (0..self.labels.len()).filter(|&axis| !is_kept(&self.labels[axis]));
-        let x = call("Sum", &[self.x, vector(self.x.builder(), axes)]);
+        let x = self.x.tf("Sum", &[vector(self.x.builder(), axes)]);
         Labelled { x, labels: self.those(is_kept) }
     }
 
@@ -71,7 +72,7 @@ impl<'b> Labelled<'b> {
     }
 
     fn sizes(&self, labels: &[Label]) -> Option<Vec<Term<'b>>> {
-        labels.iter().map(|label| Some(self.x.dim(self.axis(label)? as i32))).collect()
+        labels.iter().map(|label| Some(self.x.length(self.axis(label)? as i32))).collect()
     }
 
     /// The tensor with one axis for each group of labels.
@@ -80,19 +81,16 @@ impl<'b> Labelled<'b> {
         if groups.iter().all(|group| group.len() == 1) {
             return Some(x);
         }
-        let size = |group: &&[Label]| {
-            let product = self.sizes(group)?.into_iter().reduce(|product, size| product * size);
-            Some(product.unwrap_or_else(|| x.builder().int(1)))
-        };
+        let size = |group: &&[Label]| Some(product(x.builder(), &self.sizes(group)?));
         Some(reshaped(x, &groups.iter().map(size).collect::<Option<Vec<_>>>()?))
     }
 }
 
 fn reshaped<'b>(x: Term<'b>, sizes: &[Term<'b>]) -> Term<'b> {
-    x.reshape(if sizes.is_empty() { x.builder().ints(&[]) } else { call("Pack", sizes) })
+    x.reshape(packed(x.builder(), sizes))
 }
 
-fn product<'b>(
+fn contracted<'b>(
     left: &Labelled<'b>,
     right: &Labelled<'b>,
     output: &[Label],
@@ -109,7 +107,7 @@ fn product<'b>(
     let y = right.grouped(&[&each[..], &[&depth[..], &columns[..]]].concat())?;
     let mut z = x.op::<BatchMatMulV2>(&[y], |op| op);
     if row_groups.len() != rows.len() || columns.len() != 1 {
-        let batch_sizes = (0..batch.len()).map(|axis| z.dim(axis as i32)).collect();
+        let batch_sizes = (0..batch.len()).map(|axis| z.length(axis as i32)).collect();
         z = reshaped(z, &[batch_sizes, left.sizes(&rows)?, right.sizes(&columns)?].concat());
     }
     Some(Labelled { x: z, labels: [batch, rows, columns].concat() })

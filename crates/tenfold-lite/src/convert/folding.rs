@@ -1,9 +1,14 @@
 //! Computes the ops on constants, weights among them, unless that would make the file much larger.
 
-use tenfold_ir::{DType, Elements, Result, Tensor, Value, Values};
+use rustc_hash::FxHashSet;
+use tenfold_ir::{
+    Builder, DType, Elements, Module, Op, OpKind, Position, Result, Tensor, Value, ValueMap,
+    Values, func,
+};
 use tenfold_tensor::row_major_strides;
 use tenfold_tf::term::Terms;
 
+use super::assembly::Evaluate;
 use super::node::Node;
 
 /// A result may have this many elements even if its operands have fewer.
@@ -11,15 +16,71 @@ const MOST_NEW_ELEMENTS: usize = 1 << 18;
 /// The side of the squares in which a matrix is transposed, so that they stay in the cache.
 const TILE: usize = 32;
 
-pub(super) fn fold(n: &Node) -> Option<Values> {
+/// Whether the results of `op` have known sizes, and may be stored in place of its operands.
+fn is_worth_storing(module: &Module, op: Op) -> bool {
     let count = |values: &[Value]| -> Option<usize> {
-        let mut counts = values.iter().map(|&value| n.b.ty(value).shape().element_count().get());
+        let mut counts = values.iter().map(|&value| module.ty(value).shape().element_count().get());
         counts.try_fold(0_usize, |total, count| total.checked_add(count?))
     };
-    let (taken, given) = (count(&n.operands)?, count(&n.results)?);
-    if n.results.is_empty() || given > taken.max(MOST_NEW_ELEMENTS) {
-        return None;
+    let counts = count(module.operands(op)).zip(count(module.results(op)));
+    !module.results(op).is_empty()
+        && counts.is_some_and(|(taken, given)| given <= taken.max(MOST_NEW_ELEMENTS))
+}
+
+/// Computes what [`fold`] finds too dear, such as weights that are normalised or fake-quantized, in
+/// one run. Tells whether there was any.
+pub(super) fn fold_the_rest(module: &mut Module, evaluate: &Evaluate) -> Result<bool> {
+    let (mut ops, mut known) = (Vec::new(), FxHashSet::default());
+    for op in module.walk(module.root()) {
+        let is_known =
+            |&value: &Value| module.defining_op(value).is_some_and(|op| known.contains(&op));
+        let is_plain = module.kind(op) == OpKind::Pure
+            && module.name(op).strip_prefix("tf.").is_some_and(|name| !name.starts_with('_'))
+            && module.results(op).iter().all(|&value| module.ty(value).dtype().is_some());
+        if module.kind(op) == OpKind::Constant {
+            known.insert(op);
+        } else if is_plain
+            && !module.operands(op).is_empty()
+            && module.operands(op).iter().all(is_known)
+            && module.referenced_symbols(op).is_empty()
+            && is_worth_storing(module, op)
+        {
+            known.insert(op);
+            ops.push(op);
+        }
     }
+    let mut wanted = Vec::from_iter(ops.iter().flat_map(|&op| module.results(op)).copied());
+    wanted.retain(|&value| module.uses(value).iter().any(|user| !known.contains(&user.op)));
+    if wanted.is_empty() {
+        return Ok(false);
+    }
+    let b = Builder::new(Module::new());
+    let function = func::build(&b, "main", &[], |_| {
+        let (mut copies, mut copied) = (ValueMap::default(), FxHashSet::default());
+        for &op in &ops {
+            let before = module.operands(op).iter().filter_map(|&value| module.defining_op(value));
+            for op in before.chain([op]).filter(|&op| copied.insert(op)) {
+                b.module_mut().import_op(module, op, b.position(), &mut copies);
+            }
+        }
+        Ok(copies.get_all(&wanted))
+    })?;
+    // An op that fails may lie in a branch that is never taken.
+    let Ok(tensors) = evaluate(b.finish()?, function) else { return Ok(false) };
+    module.edit(|b| {
+        for (value, tensor) in wanted.into_iter().zip(tensors) {
+            let Some(op) = b.module().defining_op(value) else { continue };
+            b.move_to(Position::Before(op));
+            b.set_location(b.module().location(op).clone());
+            let constant = b.literal(tensor).finish()?;
+            b.module_mut().replace_uses(value, constant);
+        }
+        Ok(true)
+    })
+}
+
+pub(super) fn fold(n: &Node) -> Option<Values> {
+    is_worth_storing(&n.b.module(), n.op).then_some(())?;
     let constants = match moved(n) {
         Some(tensor) => vec![Elements::from(tensor)],
         None => tenfold_tf::fold(&n.b.module(), n.op)?,

@@ -2,26 +2,43 @@
 //!
 //! | step | where |
 //! |---|---|
-//! | `tf` ops become fewer and simpler `tf` ops | `tidying`, `folding`, `sizes`, `formulas`, `einsum`, `windows` |
-//! | groups of ops become one builtin | `activations` |
-//! | each other op becomes its builtin | `builtins`, `products`, `control` |
+//! | StableHLO becomes `tf` ops | `stablehlo` |
+//! | `tf` ops become fewer and simpler `tf` ops | `tidying`, `folding`, `sizes`, `idioms`, `transposes`, `formulas`, `slices`, `scatter`, `einsum`, `windows`, `scales` |
+//! | groups of ops become one builtin | `activations`, `recurrent` |
+//! | each other op becomes its builtin | `builtins`, `products`, `control`, `detection`, `state` |
+//! | an op that has none is tried in other forms | `widening`, `expansion`, `flex` |
 //! | biases and activations join the op before them | `fusion` |
 
 mod activations;
 mod assembly;
+mod axes;
 mod builtins;
 mod control;
+mod detection;
 mod einsum;
+mod expansion;
+mod flex;
 mod folding;
 mod formulas;
 mod fusion;
+mod idioms;
 mod node;
+mod order;
 mod products;
+mod recurrent;
+mod scales;
+mod scatter;
 mod sizes;
+mod slices;
+mod stablehlo;
+mod state;
 mod tidying;
+mod transposes;
+mod widening;
 mod windows;
 
-pub use assembly::{Source, convert};
+pub use assembly::{Source, convert, refuse_unknown_ops};
+pub use order::order_by_numbers;
 use rustc_hash::FxHashMap;
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::passes::{
@@ -29,11 +46,12 @@ use tenfold_ir::passes::{
     inline_calls,
 };
 use tenfold_ir::rewrite::greedily;
-use tenfold_ir::{Error, Module, NewOp, Op, Result, Type, Values, error};
-use tenfold_tf::passes::{fold_batch_norms, infer_shapes};
-use tenfold_tf::state::{Lists, decompose_tensor_lists};
+use tenfold_ir::{Error, Module, NewOp, Op, Result, Values};
+use tenfold_tf::passes::{fold_batch_norms, fuse_into_weights, infer_shapes};
+use tenfold_tf::state::regions_to_functional;
 use tenfold_tf::term::Term;
 
+use self::assembly::Evaluate;
 use self::node::Node;
 use crate::ops;
 
@@ -49,42 +67,65 @@ const SIMPLIFICATIONS: &[Rule] = &[
     sizes::product_without_reshapes,
     sizes::simpler_reshape,
     sizes::reduction_with_axes,
+    idioms::with_axis_kept,
+    idioms::recognize,
+    slices::spelled_out,
     formulas::expand,
+    scatter::expand,
     einsum::expand,
+    transposes::merged,
+    transposes::sunk,
     windows::dilated,
     windows::without_explicit_padding,
     windows::with_same_padding,
-    windows::before_squeeze,
+    scales::without_repeats,
+    scales::before_view,
+    scales::onto_factor,
+    scales::onto_term,
 ];
 
-/// Converts `function`, for arguments of these types, and the functions that it uses. Gives an
-/// error for each op that is left.
-fn convert_in_place(module: &mut Module, function: Function, types: &[Type]) -> Result<Vec<Error>> {
-    let others: Vec<Function> = func::all(module).filter(|&other| other != function).collect();
-    others.into_iter().for_each(|other| other.make_private(module));
-    module.attributes_mut(function.0).remove("sym_visibility");
-    eliminate_dead_symbols(module);
-    let body = function.body(module).ok_or_else(|| error!("the function has no body"))?;
-    for (argument, ty) in module.arguments(body).to_vec().into_iter().zip(types) {
-        module.set_type(argument, ty.clone());
-    }
-    function.update_type(module);
-    let mut with_buffers = module.clone();
-    // Lists that cannot be tensors stay, and are reported with the other ops.
-    let uneven = ["tf.TensorListConcat", "tf.TensorListConcatV2", "tf.TensorListSplit"];
-    let is_even = module.walk(module.root()).iter().all(|&op| !uneven.contains(&module.name(op)));
-    if is_even && decompose_tensor_lists(&mut with_buffers, Lists::All).is_ok() {
-        *module = with_buffers;
-    }
+/// Brings `tf` ops into the forms that have builtins. The ops of a `tf.XlaCallModule` that have
+/// none add to `refusals`.
+fn optimize(
+    module: &mut Module,
+    evaluate: Option<&Evaluate>,
+    refusals: &mut Vec<Error>,
+) -> Result<()> {
+    regions_to_functional(module)?;
     simplify(module)?;
+    let unwrapped =
+        |n: &Node| expansion::unwrapped(n, refusals).or_else(|| control::nested_branches(n));
+    if has_rewritten(module, unwrapped)? {
+        return optimize(module, evaluate, refusals);
+    }
+    while evaluate.map_or(Ok(false), |evaluate| folding::fold_the_rest(module, evaluate))? {
+        simplify(module)?;
+    }
     fold_batch_norms(module)?;
     rewrite(module, |n| formulas::batch_norm(n).or_else(|| n.apply(&[windows::channels_last])))?;
     simplify(module)?;
-    rewrite(module, activations::recognize)?;
+    rewrite(module, |n| recurrent::fused(n).or_else(|| activations::recognize(n)))?;
+    eliminate_dead_symbols(module);
+    while has_rewritten(module, |n| n.apply(&[scales::into_next_weights]))? {}
+    fuse_into_weights(module)?;
+    let last: &[Rule] = &[transposes::merged, transposes::as_reshape, sizes::simpler_reshape];
+    rewrite(module, |n| n.apply(last))
+}
+
+/// Makes builtins of the `tf` ops, with `fallback` as the last resort. Tells why each op is left.
+fn legalize(
+    module: &mut Module,
+    fallback: fn(&Node) -> Option<Values>,
+) -> Result<FxHashMap<Op, Error>> {
     let mut reasons = FxHashMap::default();
     rewrite(module, |n| {
-        let built = folding::fold(n).map_or_else(|| builtins::convert(n), Ok);
-        built.map_err(|reason| reasons.insert(n.op, reason)).ok()
+        let reason = match folding::fold(n).map_or_else(|| builtins::convert(n), Ok) {
+            Ok(values) => return Some(values),
+            Err(reason) => reason,
+        };
+        // A fallback is dear, so it gets one try.
+        reasons.insert(n.op, reason).is_none().then_some(())?;
+        widening::widened(n).or_else(|| n.apply(&[widening::flattened])).or_else(|| fallback(n))
     })?;
     convert_constants(module)?;
     fusion::fuse(module)?;
@@ -92,7 +133,7 @@ fn convert_in_place(module: &mut Module, function: Function, types: &[Type]) -> 
     eliminate_dead_code(module);
     eliminate_dead_symbols(module);
     update_types(module);
-    Ok(refusals(module, reasons))
+    Ok(reasons)
 }
 
 fn simplify(module: &mut Module) -> Result<()> {
@@ -108,6 +149,8 @@ fn simplify(module: &mut Module) -> Result<()> {
             let values = tidying::without_checks(n)
                 .or_else(|| folding::fold(n))
                 .or_else(|| control::buffer_sizes(n))
+                .or_else(|| formulas::shapes(n))
+                .or_else(|| formulas::cross_entropy(n))
                 .or_else(|| n.apply(SIMPLIFICATIONS));
             has_changed |= values.is_some();
             values
@@ -131,6 +174,15 @@ fn rewrite(module: &mut Module, mut rule: impl FnMut(&Node) -> Option<Values>) -
     })
 }
 
+fn has_rewritten(
+    module: &mut Module,
+    mut rule: impl FnMut(&Node) -> Option<Values>,
+) -> Result<bool> {
+    let mut has_changed = false;
+    rewrite(module, |n| rule(n).inspect(|_| has_changed = true))?;
+    Ok(has_changed)
+}
+
 fn convert_constants(module: &mut Module) -> Result<()> {
     let root = module.root();
     greedily(module, root, |b, op| {
@@ -146,12 +198,9 @@ fn update_types(module: &mut Module) {
     functions.into_iter().for_each(|function| function.update_type(module));
 }
 
-fn refusals(module: &Module, mut reasons: FxHashMap<Op, Error>) -> Vec<Error> {
+/// The ops that are not of TensorFlow Lite.
+fn leftovers(module: &Module) -> Vec<Op> {
     let ops = func::all(module).flat_map(|function| module.walk(function.0).into_iter().skip(1));
-    let is_left = |&op: &Op| !module.name(op).starts_with("tfl.") && !module.is::<func::Return>(op);
-    let refusal = |op: Op| {
-        let reason = reasons.remove(&op).unwrap_or_else(builtins::no_builtin);
-        error!("{} {}", module.name(op), reason.message).at(module.location(op))
-    };
-    ops.filter(is_left).map(refusal).collect()
+    ops.filter(|&op| !module.name(op).starts_with("tfl.") && !module.is::<func::Return>(op))
+        .collect()
 }

@@ -4,7 +4,6 @@ use tenfold_ir::{
     AttributeValue, Builder, DType, Declared, Name, NewOp, Op, OpDef, Result, Type, Value, Values,
     ensure, error,
 };
-use tenfold_tf::ops::Transpose;
 use tenfold_tf::term::{Term, Terms};
 
 use super::Rule;
@@ -37,6 +36,15 @@ impl<'b> Node<'b> {
     /// The op that gives the operand `index`, if it has one of these names.
     pub fn producer(&self, index: usize, names: &[&str]) -> Option<Node<'b>> {
         Node::of(self.b, *self.operands.get(index)?).filter(|it| names.contains(&it.name))
+    }
+
+    /// Whether the op is a function of its operands' elements, which it broadcasts.
+    pub fn is_elementwise(&self) -> bool {
+        const NAMES: &str = "Abs Add AddV2 Atan2 Cast Ceil Cos Div Elu Equal Erf Erfc Exp Floor \
+            FloorDiv FloorMod Greater GreaterEqual LeakyRelu Less LessEqual Log LogicalAnd \
+            LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual Pow RealDiv Relu Relu6 Round Rsqrt \
+            SelectV2 Sigmoid Sign Sin Sqrt Square SquaredDifference Sub Tanh";
+        NAMES.split(' ').any(|name| name == self.name)
     }
 
     pub fn has_one_use(&self) -> bool {
@@ -134,25 +142,8 @@ impl<'b> Node<'b> {
     }
 }
 
-/// A constant vector of sizes or axes.
-pub(super) fn vector<T: TryInto<i32>>(b: &Builder, items: impl IntoIterator<Item = T>) -> Term<'_> {
-    let items: Option<Vec<i32>> = items.into_iter().map(|item| item.try_into().ok()).collect();
-    items.map_or_else(|| Term::failed(b, error!("needs sizes of 32 bits")), |items| b.ints(&items))
-}
-
-pub(super) fn transposed<'b>(x: Term<'b>, order: &[usize]) -> Term<'b> {
-    if order.is_sorted() {
-        return x;
-    }
-    x.op::<Transpose>(&[vector(x.builder(), order.iter().copied())], |op| op)
-}
-
-/// An index or a size, in the type that every builtin takes.
-pub(super) fn narrowed(x: Term) -> Term {
-    if x.ty().dtype() == Some(DType::I32) { x } else { x.cast(DType::I32) }
-}
-
-/// An op with no attributes.
-pub(super) fn call<'b>(name: &str, operands: &[Term<'b>]) -> Term<'b> {
-    operands[0].named(name, &operands[1..], |op| op)
+/// The number that `value` is, if it is a constant of rank 0.
+pub(super) fn number(b: &Builder, value: Value) -> Option<f64> {
+    let constant = b.constant(value).filter(|it| it.ty().shape().rank() == Some(0))?;
+    (constant.ty().dtype()? != DType::String).then(|| constant.stored().at(0).to_f64())
 }

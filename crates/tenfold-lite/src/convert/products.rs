@@ -3,22 +3,26 @@
 use tenfold_ir::{DType, NewOp, Result, Tensor, Values, bail, ensure, error};
 use tenfold_tf::term::{Term, Terms};
 
+use super::axes::{narrowed, transposed, vector};
 use super::builtins::FLOAT;
-use super::node::{Node, narrowed, transposed, vector};
+use super::node::Node;
 use crate::{no_value, ops};
 
 const HIGHEST_PRODUCT_RANK: usize = 5;
 
 pub(super) fn convert(n: &Node) -> Option<Result<Values>> {
-    let build = match n.name {
+    Some(builder_of(n.name)?(n))
+}
+
+pub(super) fn builder_of(name: &str) -> Option<fn(&Node) -> Result<Values>> {
+    Some(match name {
         "Conv2D" | "DepthwiseConv2dNative" => convolution,
         "Conv3D" => volume_convolution,
         "Conv2DBackpropInput" | "Conv3DBackpropInputV2" => transposed_convolution,
         "MaxPool" | "AvgPool" => pool,
         "MatMul" | "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" => matrix_product,
         _ => return None,
-    };
-    Some(build(n))
+    })
 }
 
 /// The options that place a window: its padding, and those of `lists` for each spatial axis.

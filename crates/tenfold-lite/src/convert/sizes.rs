@@ -4,7 +4,8 @@ use tenfold_ir::{Builder, DType, Dim, Shape, Tensor, Value};
 use tenfold_tf::ops::BatchMatMulV2;
 use tenfold_tf::term::{Term, Terms};
 
-use super::node::{Node, vector};
+use super::axes::vector;
+use super::node::Node;
 
 const MOST_SIZES: usize = 32;
 /// How many ops back a size is followed.
@@ -53,6 +54,7 @@ fn computed(n: &Node, depth: usize) -> Option<Vec<Size>> {
         "Pack" => joined(n.operands.len()),
         "ConcatV2" => joined(n.operands.len() - 1),
         "Reshape" | "ExpandDims" | "Squeeze" => operand(0),
+        "Cast" if n.result().dtype() == Some(DType::I64) => operand(0),
         "GatherV2" => {
             let all = operand(0)?;
             n.ints(1)?.into_iter().map(|at| all.get(usize::try_from(at).ok()?).copied()).collect()
@@ -86,12 +88,35 @@ fn sliced(n: &Node, all: &[Size]) -> Option<Vec<Size>> {
     all.get(begin..end).map(<[Size]>::to_vec)
 }
 
+/// Whether the scalar `count` is surely the size of the first axis of `x`.
+pub(super) fn is_length(b: &Builder, count: Value, x: Value) -> bool {
+    let own = dims_of(b, x).and_then(|dims| Some(traced(b, *dims.first()?)));
+    own.is_some() && own == elements(b, count, 0).and_then(|count| Some(traced(b, *count.first()?)))
+}
+
+/// A size, as that of the value before the ops that only reorder it.
+fn traced(b: &Builder, size: Size) -> Size {
+    let before = |size: &Size| {
+        let Size::Of(value, axis) = *size else { return None };
+        let n = Node::of(b, value)?;
+        match n.name {
+            "ReverseV2" => Some(Size::Of(n.operands[0], axis)),
+            "Transpose" => Some(Size::Of(n.operands[0], *n.ints(1)?.get(axis)? as usize)),
+            _ => None,
+        }
+    };
+    std::iter::successors(Some(size), before).last().unwrap_or(size)
+}
+
 /// Infers an op's result types again, with the sizes that are known. Tells whether any changed.
 pub(super) fn refine(n: &Node) -> bool {
     let inferred = n.b.module().with_view(n.op, |view| view.result_types().ok()).flatten();
     let Some(mut types) = inferred else { return false };
     let sizes = match n.name {
         "Fill" => elements(n.b, n.operands[0], 0),
+        "Conv2DBackpropInput" | "Conv3DBackpropInputV2" => {
+            elements(n.b, n.operands[0], 0).filter(|sizes| sizes.len() >= 4)
+        }
         "Reshape" | "BroadcastTo" => elements(n.b, n.operands[1], 0),
         _ => None,
     };

@@ -7,6 +7,9 @@ use super::node::Node;
 
 /// The operand that an op only hands on.
 pub(super) fn passed_on<'b>(n: &Node<'b>) -> Option<Term<'b>> {
+    if n.name == "XlaDynamicUpdateSlice" {
+        return (n.ty(0).shape().is_static() && n.ty(0) == n.ty(1)).then(|| n.x(1));
+    }
     let is_idle = match n.name {
         "Identity" | "StopGradient" | "PreventGradient" | "Snapshot" | "EnsureShape"
         | "CheckNumerics" => true,
@@ -16,6 +19,11 @@ pub(super) fn passed_on<'b>(n: &Node<'b>) -> Option<Term<'b>> {
         "Pad" | "PadV2" | "MirrorPad" => n.ints(1)?.iter().all(|&edge| edge == 0),
         "Sum" | "Mean" | "Prod" | "Max" | "Min" | "All" | "Any" | "ReverseV2" => {
             n.ints(1)?.is_empty()
+        }
+        "Slice" | "BroadcastTo" => n.ty(0).shape().is_static() && n.ty(0) == n.result(),
+        "StridedSlice" => {
+            let is_forward = n.ints(3)?.iter().all(|&step| step > 0);
+            is_forward && n.ty(0).shape().is_static() && n.ty(0) == n.result()
         }
         "AddN" => n.operands.len() == 1,
         "ConcatV2" => n.operands.len() == 2,

@@ -1,9 +1,10 @@
 //! Brings convolutions and pools into the forms that their builtins have. All is exact.
 
-use tenfold_ir::{List, Name, NewOp, Tensor};
-use tenfold_tf::term::{Term, Terms};
+use tenfold_ir::{List, Name, NewOp};
 
-use super::node::{Node, call, transposed};
+use super::axes::{pairs, transposed, vector};
+use super::node::Node;
+use crate::raise::formulas::{Formulas, Term, Terms};
 
 const CONVOLUTIONS: &[&str] = &["Conv2D", "DepthwiseConv2dNative"];
 
@@ -17,14 +18,19 @@ fn with_padding(op: NewOp, padding: &'static str) -> NewOp {
 }
 
 /// `x` with zeros before and after each axis.
-fn padded<'b>(x: Term<'b>, edges: Vec<i64>) -> Option<Term<'b>> {
-    let edges = Tensor::from_vec(&[edges.len() / 2, 2], edges).ok()?;
-    Some(call("Pad", &[x, x.builder().literal(edges)]))
+fn padded<'b>(x: Term<'b>, edges: &[i64]) -> Term<'b> {
+    x.tf("Pad", &[pairs(x.builder(), edges)])
+}
+
+/// What `SAME` adds before and after an axis, for a window of `span + 1` elements.
+pub(super) fn same_edges(size: i64, span: i64, stride: i64) -> [i64; 2] {
+    let total = (span - (size - 1).rem_euclid(stride.max(1))).max(0);
+    [total / 2, total - total / 2]
 }
 
 pub(super) fn without_explicit_padding<'b>(n: &Node<'b>) -> Option<Term<'b>> {
     (CONVOLUTIONS.contains(&n.name) && n.text("padding") == "EXPLICIT").then_some(())?;
-    let x = padded(n.x(0), n.list("explicit_paddings"))?;
+    let x = padded(n.x(0), &n.list("explicit_paddings"));
     Some(n.again(&[x, n.x(1)], |op| with_padding(op, "VALID")))
 }
 
@@ -38,8 +44,7 @@ pub(super) fn with_same_padding<'b>(n: &Node<'b>) -> Option<Term<'b>> {
         let taps = n.ty(1).shape().dim(axis - 1).get()? as i64;
         let (span, stride) = ((taps - 1).checked_mul(*dilations.get(axis)?)?, *strides.get(axis)?);
         let size = if stride == 1 { 1 } else { pad.ty(0).shape().dim(axis).get()? as i64 };
-        let total = (span - (size - 1).checked_rem_euclid(stride)?).max(0);
-        (same[2 * axis], same[2 * axis + 1]) = (total / 2, total - total / 2);
+        same[2 * axis..][..2].copy_from_slice(&same_edges(size, span, stride));
     }
     (pad.ints(1)? == same).then(|| n.again(&[pad.x(0), n.x(1)], |op| with_padding(op, "SAME")))
 }
@@ -74,22 +79,10 @@ pub(super) fn dilated<'b>(n: &Node<'b>) -> Option<Term<'b>> {
     let (pads, crops) = (spread.ints(2)?, n.ints(2)?);
     let edges: Vec<i64> = pads.iter().zip(crops).map(|(pad, crop)| pad - crop).collect();
     edges.iter().all(|&edge| edge >= 0).then_some(())?;
-    let x = padded(spread.x(0), [vec![0, 0], edges, vec![0, 0]].concat())?;
+    let x = padded(spread.x(0), &[vec![0, 0], edges, vec![0, 0]].concat());
     let x = expand.map_or(x, |expand| expand.again(&[x, expand.x(1)], |op| op));
     let y = conv.again(&[x, conv.x(1)], |op| op.attribute("dilations", List::from(dilations)));
     Some(squeeze.map_or(y, |squeeze| squeeze.again(&[y], |op| op)))
-}
-
-/// Moves a bias or an activation in front of the squeeze that ends a convolution along one axis,
-/// so that it can be fused.
-pub(super) fn before_squeeze<'b>(n: &Node<'b>) -> Option<Term<'b>> {
-    (matches!(n.name, "BiasAdd" | "Relu" | "Relu6") && !has_channels_first(n)).then_some(())?;
-    let squeeze = n.producer(0, &["Squeeze"]).filter(Node::has_one_use)?;
-    squeeze.producer(0, &["Conv2D", "DepthwiseConv2dNative", "BiasAdd"])?;
-    let is_spatial = matches!(squeeze.list("squeeze_dims")[..], [1 | 2 | -3 | -2]);
-    (is_spatial && squeeze.rank(0)? == 4).then_some(())?;
-    let y = n.again(&[&[squeeze.x(0)], &n.terms()[1..]].concat(), |op| op);
-    Some(squeeze.again(&[y], |op| op))
 }
 
 /// Puts transposes around an op whose channels come first.
@@ -114,8 +107,8 @@ pub(super) fn channels_last<'b>(n: &Node<'b>) -> Option<Term<'b>> {
     operands[data] = transposed(operands[data], &there);
     if data == 2 {
         (n.ty(0).shape().dim(0) == rank).then_some(())?;
-        let order = super::node::vector(n.b, there.iter().copied());
-        operands[0] = call("GatherV2", &[operands[0], order, n.b.int(0)]);
+        let order = vector(n.b, there.iter().copied());
+        operands[0] = operands[0].tf("GatherV2", &[order, n.b.int(0)]);
     }
     (n.text("padding") != "EXPLICIT").then_some(())?;
     let format = Name::new_static(if n.text("data_format") == "NCHW" { "NHWC" } else { "NDHWC" });

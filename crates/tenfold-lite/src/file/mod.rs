@@ -13,6 +13,7 @@
 mod archive;
 mod decode;
 mod encode;
+mod external;
 pub mod flexbuffer;
 mod reader;
 pub(crate) mod schema;
@@ -23,6 +24,7 @@ mod versions;
 mod writer;
 
 pub(crate) use encode::numbers;
+pub use external::load_external_data;
 pub use reader::read;
 pub use versions::lowest_version;
 pub use writer::{Written, write};

@@ -1,9 +1,9 @@
 //! More ways to build `tf` ops from formulas.
 
 use tenfold_ir::{Attributes, DType, Name, NewOp, Result, Scalar, Tensor, Values};
-pub(super) use tenfold_tf::term::{Term, Terms};
+pub(crate) use tenfold_tf::term::{Term, Terms};
 
-pub(super) fn finish_all(terms: Vec<Term>) -> Result<Values> {
+pub(crate) fn finish_all(terms: Vec<Term>) -> Result<Values> {
     terms.into_iter().map(Term::finish).collect()
 }
 
@@ -13,19 +13,19 @@ macro_rules! attributes {
         tenfold_ir::Attributes::new()$(.with(stringify!($name), $value))*
     };
 }
-pub(super) use attributes;
+pub(crate) use attributes;
 
 /// The tensors `parts`, stacked along a new axis.
-pub(super) fn stack<'b, const N: usize>(parts: [Term<'b>; N], axis: i64) -> Term<'b> {
+pub(crate) fn stack<'b, const N: usize>(parts: [Term<'b>; N], axis: i64) -> Term<'b> {
     parts[0].tf_with("Pack", &parts[1..], attributes!(axis = axis))
 }
 
 /// The tensors `parts`, of which there must be one or more, joined along an axis.
-pub(super) fn join<'b>(parts: &[Term<'b>], axis: i32) -> Term<'b> {
+pub(crate) fn join<'b>(parts: &[Term<'b>], axis: i32) -> Term<'b> {
     parts[0].tf("ConcatV2", &[&parts[1..], &[parts[0].builder().int(axis)]].concat())
 }
 
-pub(super) trait Formulas<'b>: Copy {
+pub(crate) trait Formulas<'b>: Copy {
     fn term(self) -> Term<'b>;
 
     /// TensorFlow's op `name` on this and `others`.
@@ -189,6 +189,6 @@ impl<'b> Formulas<'b> for Term<'b> {
 }
 
 /// A string attribute.
-pub(super) fn text(text: &str) -> Name {
+pub(crate) fn text(text: &str) -> Name {
     Name::new(text)
 }

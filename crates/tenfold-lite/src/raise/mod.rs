@@ -9,7 +9,7 @@
 
 mod constants;
 mod entry;
-mod formulas;
+pub(crate) mod formulas;
 mod integer;
 mod node;
 mod rules;

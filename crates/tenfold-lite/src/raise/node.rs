@@ -56,7 +56,15 @@ impl<'b> Node<'b> {
     }
 
     /// Writes to the variable tensor that is the operand at `place`.
+    /// One that an op computes is overwritten before the next call reads it.
     pub fn store(&self, place: usize, value: Term<'b>) -> Result<()> {
+        let is_overwritten = |state: Value| {
+            let record = super::entry::record(self.source(), state).unwrap_or_default();
+            record.value("is_variable") == Some(true) && self.source().uses(state).len() == 1
+        };
+        if self.operand(place).is_some_and(|it| !self.raiser.is_state(it) && is_overwritten(it)) {
+            return Ok(());
+        }
         let state = self.operand(place).filter(|&state| self.raiser.is_state(state));
         let handle = state.and_then(|state| self.raised.find(state));
         let handle =

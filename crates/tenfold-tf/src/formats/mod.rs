@@ -45,7 +45,7 @@ pub use export::attributes::element_number;
 pub use export::{AssetFile, Startup, export_graph_def, export_saved_model};
 pub use folder::Folder;
 pub use graph_def::{import_graph_def, is_graph_def};
-pub use lone_node::read_node;
+pub use lone_node::{read_node, write_node};
 pub use node::definition as find_op;
 pub(crate) use node::{complete_segments, is_untyped};
 pub use saved_graph::{SavedGraph, is_meta_graph};

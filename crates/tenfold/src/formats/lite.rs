@@ -1,18 +1,28 @@
 //! TensorFlow Lite models, and modules of their ops. They run as the `tf` ops that they raise to.
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use tenfold_ir::{Module, Name, Result, Value};
 use tenfold_lite::raise;
 use tenfold_tensor::Buffer;
-use tenfold_tf::formats::Imported;
+use tenfold_tf::formats::{Folder, Imported};
 use tenfold_tf::state::{Variable, written_variables};
 
 use super::{Entry, Program};
 use crate::{Options, TensorSpec, report};
 
 pub(super) fn read(name: Name, bytes: Buffer, options: &Options) -> Result<Vec<Entry>> {
-    entries(tenfold_lite::read(name, &bytes)?, options)
+    let mut module = tenfold_lite::read(name.clone(), &bytes)?;
+    // A model that was given as bytes has a name that is no file's.
+    let path = Path::new(&name);
+    if let Some(folder) = path.parent().filter(|_| path.is_file()) {
+        let folder = Folder::Disk(folder.into());
+        tenfold_lite::load_external_data(&mut module, |file| {
+            folder.read(file, "a model's weights")
+        })?;
+    }
+    entries(module, options)
 }
 
 struct Model {

@@ -124,30 +124,46 @@ fn files_and_text_lose_nothing() {
     }
 }
 
-/// `TENFOLD_MUTATIONS` asks for more changes to each model.
+/// Changes a few bytes or words, or copies a few over others.
+fn damage(bytes: &mut [u8], random: &mut fastrand::Rng) {
+    for _ in 0..random.usize(1..4) {
+        let [at, from] = [(); 2].map(|()| random.usize(8..bytes.len() - 4));
+        let word = random.choice([0, 1, 2, 3, 7, -1, -2, i32::MIN, i32::MAX]).unwrap();
+        match random.u8(..4) {
+            0 => bytes[at] = word as u8,
+            1 => bytes[at] ^= 1 << random.u8(..8),
+            2 => bytes[at & !3..][..4].copy_from_slice(&word.to_le_bytes()),
+            _ => bytes.copy_within(from & !3..(from & !3) + 4, at & !3),
+        }
+    }
+}
+
+/// `TENFOLD_MUTATIONS` asks for more damaged copies of each model.
 #[test]
 fn damaged_files_are_refused_or_run() {
-    let rounds = std::env::var("TENFOLD_MUTATIONS").map_or(1, |count| count.parse().unwrap());
-    let (mut random, mut refused) = (fastrand::Rng::with_seed(6), 0);
-    for Case { model, .. } in cases() {
+    let rounds = std::env::var("TENFOLD_MUTATIONS").map_or(2, |count| count.parse().unwrap());
+    let (mut random, mut refused, mut panics) = (fastrand::Rng::with_seed(6), 0, Vec::new());
+    let is_refused = |bytes: Vec<u8>| {
+        let Ok(module) = read(&bytes) else { return true };
+        if let Ok(written) = tenfold_lite::write(&module) {
+            read(&written.to_vec()).unwrap();
+        }
+        let inspect = |model: Model| {
+            model.signatures().iter().try_for_each(|each| each.inspect([]).map(drop))
+        };
+        Options::new().threads(1).load_bytes(bytes).and_then(inspect).is_err()
+    };
+    for Case { label, model, .. } in cases() {
         assert!(read(&model[..random.usize(..model.len() / 2)]).is_err());
         for _ in 0..rounds {
             let mut bytes = model.clone();
-            let at = random.usize(8..bytes.len());
-            let is_word = random.bool();
-            let at = if is_word { at & !3 } else { at };
-            let word =
-                random.choice([0, 1, 2, 3, 7, -1, -2, i32::MIN, i32::MAX]).unwrap().to_le_bytes();
-            bytes[at..]
-                .iter_mut()
-                .zip(&word[..if is_word { 4 } else { 1 }])
-                .for_each(|(old, new)| *old = *new);
-            let inspect = |model: Model| {
-                model.signatures().iter().try_for_each(|each| each.inspect([]).map(drop))
-            };
-            refused +=
-                usize::from(Options::new().threads(1).load_bytes(bytes).and_then(inspect).is_err());
+            damage(&mut bytes, &mut random);
+            match std::panic::catch_unwind(|| is_refused(bytes)) {
+                Ok(is_refused) => refused += usize::from(is_refused),
+                Err(_) => panics.push(label.clone()),
+            }
         }
     }
+    assert!(panics.is_empty(), "damaged copies of these panic: {panics:?}");
     assert!(refused > 50, "only {refused} damaged files were refused");
 }

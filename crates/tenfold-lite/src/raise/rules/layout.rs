@@ -76,7 +76,9 @@ fn own_record(n: &Node) -> Attributes {
 
 fn unset<'b>(n: &Node<'b>) -> Result<Term<'b>> {
     match own_record(n).value::<i64>("external_buffer") {
-        Some(1..) => bail!("has its data in another file, which is not supported"),
+        Some(1..) => {
+            bail!("has its data in another file, so the model must be loaded from its folder")
+        }
         _ => bail!("is a tensor that is read, but has no data and is never written"),
     }
 }

@@ -242,7 +242,8 @@ impl Export<'_> {
                 _ => local.fresh(stem(module, op)),
             };
             inputs.extend(awaited.into_iter().map(|node| format!("^{node}")));
-            let (def, outputs) = self.node(op, &name, inputs).at(module.location(op))?;
+            let def = self::node(module, op, &name, inputs, |callee| self.function_name(callee));
+            let (def, outputs) = def.at(module.location(op))?;
             let mut results = module.results(node).iter();
             for (position, ((port, index), &result)) in
                 outputs.into_iter().zip(results.by_ref()).enumerate()
@@ -278,53 +279,6 @@ impl Export<'_> {
         let inputs = module.arguments(block).iter().filter(|_| prefix.is_some());
         colocate(&mut body.nodes, inputs.map(|input| &tensors[input]), colocated);
         Ok(body)
-    }
-
-    /// The node for `op`, and the name of each output with its place in that list.
-    fn node(
-        &mut self,
-        op: Op,
-        name: &str,
-        inputs: Vec<String>,
-    ) -> Result<(NodeDef, Vec<(&'static str, usize)>)> {
-        let module = self.module;
-        let (kind, mut attributes) = (node_kind(module, op), all_attributes(module, op));
-        let signature = signatures::find(&kind)
-            .filter(|_| module.regions(op).is_empty() && !module.is::<Island>(op));
-        let Some(signature) = signature else {
-            bail!("{} is not an op of TensorFlow's graphs", module.name(op))
-        };
-        if let Some((_, shared_name)) = variable_key(module, op) {
-            attributes.set("shared_name", shared_name);
-        }
-        // Otherwise TensorFlow 2's loader gives each node of one table a table of its own.
-        let is_named = attributes.value::<Name>("shared_name").is_some_and(|name| !name.is_empty());
-        if kind == "HashTableV2" && is_named {
-            attributes.set("use_node_name_sharing", true);
-        }
-        let outputs = typed(module, op, signature, &mut attributes)
-            .map_err(|error| error.about(module.name(op)))?;
-        let mut node = NodeDef::new(name, &kind, inputs);
-        node.device = attributes.value::<Name>("device").unwrap_or_default().into();
-        for name in signature.attributes() {
-            if let Some(value) = attributes.get(name) {
-                let value = attribute_kind(value, &mut |callee| self.function_name(callee));
-                node = node.with(
-                    name,
-                    value.map_err(|error| {
-                        error.about(format_args!("in '{name}' of {},", module.name(op)))
-                    })?,
-                );
-            }
-        }
-        for (name, value) in attributes.iter().filter(|(name, _)| name.starts_with('_')) {
-            if !["_class", "_value", ORIGIN].contains(&name.as_str())
-                && let Ok(value) = attribute_kind(value, &mut |callee| self.function_name(callee))
-            {
-                node = node.with(name, value);
-            }
-        }
-        Ok((node, outputs))
     }
 
     fn function_name(&mut self, name: &str) -> Result<String> {
@@ -450,4 +404,51 @@ fn typed(
     signatures::deal(signature.inputs(), &elements(inputs), OPERAND_SEGMENTS, attributes)?;
     let ports = signature.outputs().zip(counts);
     Ok(ports.flat_map(|((port, _), count)| (0..count).map(move |index| (port, index))).collect())
+}
+
+/// The node for `op`, and the name of each output with its place in that list.
+pub(in crate::formats) fn node(
+    module: &Module,
+    op: Op,
+    name: &str,
+    inputs: Vec<String>,
+    mut function_name: impl FnMut(&str) -> Result<String>,
+) -> Result<(NodeDef, Vec<(&'static str, usize)>)> {
+    let (kind, mut attributes) = (node_kind(module, op), all_attributes(module, op));
+    let signature = signatures::find(&kind)
+        .filter(|_| module.regions(op).is_empty() && !module.is::<Island>(op));
+    let Some(signature) = signature else {
+        bail!("{} is not an op of TensorFlow's graphs", module.name(op))
+    };
+    if let Some((_, shared_name)) = variable_key(module, op) {
+        attributes.set("shared_name", shared_name);
+    }
+    // Otherwise TensorFlow 2's loader gives each node of one table a table of its own.
+    let is_named = attributes.value::<Name>("shared_name").is_some_and(|name| !name.is_empty());
+    if kind == "HashTableV2" && is_named {
+        attributes.set("use_node_name_sharing", true);
+    }
+    let outputs = typed(module, op, signature, &mut attributes)
+        .map_err(|error| error.about(module.name(op)))?;
+    let mut node = NodeDef::new(name, &kind, inputs);
+    node.device = attributes.value::<Name>("device").unwrap_or_default().into();
+    for name in signature.attributes() {
+        if let Some(value) = attributes.get(name) {
+            let value = attribute_kind(value, &mut function_name);
+            node = node.with(
+                name,
+                value.map_err(|error| {
+                    error.about(format_args!("in '{name}' of {},", module.name(op)))
+                })?,
+            );
+        }
+    }
+    for (name, value) in attributes.iter().filter(|(name, _)| name.starts_with('_')) {
+        if !["_class", "_value", ORIGIN].contains(&name.as_str())
+            && let Ok(value) = attribute_kind(value, &mut function_name)
+        {
+            node = node.with(name, value);
+        }
+    }
+    Ok((node, outputs))
 }

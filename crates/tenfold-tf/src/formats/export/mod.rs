@@ -5,7 +5,7 @@
 
 pub(super) mod attributes;
 mod bundle;
-mod graph;
+pub(super) mod graph;
 mod names;
 mod saved_model;
 mod startup;

@@ -147,11 +147,15 @@ impl<'b> Cell<'_, 'b> {
         if limit > 0 {
             cell = cell.clamp((-i32::from(limit), limit.into()));
         }
-        let inner = Affine {
+        let mut inner = Affine {
             range: self.output.range,
             dtype: self.output.dtype,
             ..Affine::of(&self.inner[4])?
         };
+        // LiteRT saturates what it projects as if the zero point had the other sign.
+        if self.places.projection(n).is_some() {
+            inner.zero = -inner.zero;
+        }
         let product = gate(OUTPUT, cell)? * tanh(cell, self.bits)?;
         let mut output = inner.store(scaled(product, 0.5_f32.powi(30) / inner.scale));
         if let Some(projection) = self.places.projection(n) {

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tools import tenfold
 from tools.errors import exit_with
-from tools.state import cases, passes, random_programs, tables, version_one
+from tools.state import cases, checkpoints, passes, random_programs, tables, version_one
 from tools.state.case import Case, MismatchError, check
 from tools.state.passes import Bench
 
@@ -41,6 +41,7 @@ def main() -> int:
         checks[f"frames-{seed}"] = partial(
             version_one.check, program, version_one.Writer(seed).build
         )
+        checks[f"checkpoints-{seed}"] = partial(checkpoints.check, program, seed)
         checks[f"passes-{seed}"] = partial(run_passes, Bench.check, seed)
         checks[f"algebra-{seed}"] = partial(run_passes, Bench.check_algebra, seed)
         checks[f"containers-{seed}"] = partial(run_passes, Bench.check_containers, seed)

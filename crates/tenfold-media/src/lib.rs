@@ -15,6 +15,7 @@ macro_rules! ensure {
 pub mod bmp;
 pub mod gif;
 pub mod jpeg;
+pub mod jxl;
 mod picture;
 pub mod png;
 pub mod resample;

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from tensorflow.python.eager import context
 
 from tools.differential.draw import Draw, cases
@@ -144,3 +145,11 @@ def index_shuffle(d: Draw) -> list[Edge]:
     limit = _chosen(d, d.pick([], [rows]), dtype, 900, 70000, 2**31 - 1)
     seed = _chosen(d, d.pick([3], [rows, 3]), d.index_type(), 1, -2, 77, 2**30 + 5)
     return d.run(index, seed, limit, rounds=d.pick(4, 4, 8, 40))
+
+
+@cases("SobolSample")
+def sobol(d: Draw) -> list[Edge]:
+    dimensions = 1001 if d.rarely() else d.pick(1, 2, 7, 40)
+    numbers = d.nudge([dimensions, d.between(1, 3), d.pick(0, 5, 1000, 123_456_789)])
+    operands = (d.operand(np.array(number, "int32")) for number in numbers)
+    return d.run(*operands, dtype=d.pick(tf.float32, tf.float64))

@@ -4,7 +4,7 @@
 //! the outputs need are imported, and ops that the dialect lacks become unknown ops.
 
 mod attribute;
-mod checkpoint;
+pub(crate) mod checkpoint;
 mod composed;
 mod composite;
 mod custom_gradients;
@@ -22,6 +22,7 @@ mod node;
 mod objects;
 mod proto;
 mod restore;
+mod retrained;
 mod saved_graph;
 mod saved_model;
 pub mod serialized;

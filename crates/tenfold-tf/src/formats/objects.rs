@@ -123,7 +123,7 @@ fn call_node(name: &str, callee: &str, operands: Vec<String>, types: Vec<i32>) -
         .with("Tout", AttrKind::List(AttrList { types, ..AttrList::default() }.into()))
 }
 
-fn saved_objects(checkpoint: &Checkpoint) -> Result<CheckpointObjects> {
+pub fn saved_objects(checkpoint: &Checkpoint) -> Result<CheckpointObjects> {
     let tensor = checkpoint.tensor(OBJECTS_KEY, "")?;
     let bytes = tensor.as_strings()?.first().cloned().unwrap_or_default();
     proto::decode(&bytes.into(), "the checkpoint's object graph")

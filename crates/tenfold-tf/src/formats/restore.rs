@@ -21,6 +21,8 @@ pub struct Restored {
     pub variables: Variables,
     /// The variable that takes the whole tensor under each key of the checkpoint.
     pub node_by_key: FxHashMap<Vec<u8>, String>,
+    /// The key and the slice that each variable takes.
+    pub places: FxHashMap<String, (Vec<u8>, String)>,
     /// The node of each mutable table, with its keys and values.
     pub tables: Vec<(String, [Result<Tensor>; 2])>,
 }
@@ -49,17 +51,18 @@ pub fn by_name(listed: Option<&Collection>, checkpoint: &Checkpoint) -> Result<R
     for item in listed.iter().flat_map(|listed| &listed.encoded).flat_map(|list| &list.items) {
         let variable: VariableDef = proto::decode(item, "a variable")?;
         let node = variable.tensor.strip_suffix(":0").unwrap_or(&variable.tensor);
-        let value = match &variable.part {
-            None => checkpoint.tensor(node.as_bytes(), ""),
+        let (key, slice) = match &variable.part {
+            None => (node, String::new()),
             Some(part) => {
                 let shape: String =
                     part.whole_shape.iter().map(|size| format!("{size} ")).collect();
                 let ranges = part.starts.iter().zip(&part.sizes);
                 let ranges = Vec::from_iter(ranges.map(|(start, size)| format!("{start},{size}")));
-                checkpoint.tensor(part.whole.as_bytes(), &(shape + &ranges.join(":")))
+                (part.whole.as_str(), shape + &ranges.join(":"))
             }
         };
-        restored.variables.insert(node.into(), value);
+        restored.variables.insert(node.into(), checkpoint.tensor(key.as_bytes(), &slice));
+        restored.places.insert(node.into(), (key.into(), slice));
     }
     Ok(restored)
 }
@@ -153,7 +156,9 @@ impl Search<'_> {
         let (key, slice) =
             request.ok_or_else(|| error!("tf.RestoreV2 has no output {}", output.index))?;
         self.found.node_by_key.extend(slice.is_empty().then(|| (key.clone(), name.into())));
-        self.checkpoint.tensor(key, &String::from_utf8_lossy(slice))
+        let slice = String::from_utf8_lossy(slice);
+        self.found.places.insert(name.into(), (key.clone(), slice.to_string()));
+        self.checkpoint.tensor(key, &slice)
     }
 }
 

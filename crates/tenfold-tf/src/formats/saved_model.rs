@@ -11,10 +11,11 @@ use super::graph_file::GraphFile;
 use super::import::{Request, import};
 use super::proto::{self, MetaGraph, SavedModelProto, SignatureDef, TensorInfo};
 use super::restore::{self, Restored, Variables};
+use super::retrained::Origins;
 use super::{Folder, Imported, Port, composite, graph_def, objects, startup, suggest, tensor};
 
 pub const SAVED_MODEL_FILE: &str = "saved_model.pb";
-const CHECKPOINT: &str = "variables/variables";
+pub(super) const CHECKPOINT: &str = "variables/variables";
 
 /// Whether `bytes` begin as `saved_model.pb` does: with the schema's version and a meta graph.
 pub fn is_saved_model(bytes: &[u8]) -> bool {
@@ -44,6 +45,7 @@ pub struct SavedModel {
     pub(super) folder: Folder,
     /// The names of the files in `assets`.
     pub(super) assets: Vec<String>,
+    pub(super) origins: Box<Origins>,
 }
 
 impl SavedModel {
@@ -104,6 +106,11 @@ impl SavedModel {
             assets,
             signatures,
             variables: restored.variables,
+            origins: Box::new(Origins {
+                places: restored.places,
+                object_graph: meta.object_graph,
+                trainable: meta.collections.remove("trainable_variables"),
+            }),
         })
     }
 

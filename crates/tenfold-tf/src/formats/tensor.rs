@@ -106,7 +106,7 @@ pub fn elements(proto: TensorProto, file: &Buffer) -> Result<Elements> {
 }
 
 /// The values in the list for `dtype`, as a vector.
-fn listed_values(dtype: DType, proto: TensorProto) -> Result<Tensor> {
+pub fn listed_values(dtype: DType, proto: TensorProto) -> Result<Tensor> {
     let narrowed = |values: Vec<i32>| {
         let bytes =
             values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.width()));

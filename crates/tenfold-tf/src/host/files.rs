@@ -37,7 +37,9 @@ impl Files {
             |first| !module.operands(op).iter().skip(first).all(|&path| is_asset(path));
         !self.allows_all
             && match module.name(op) {
-                "tf.MatchingFiles" | "tf.WriteFile" => true,
+                "tf.ImmutableConst" | "tf.MatchingFiles" | "tf.WriteFile" => true,
+                "tf.LoadAndRemapMatrix" | "tf.MergeV2Checkpoints" => true,
+                name if name.starts_with("tf.Save") || name.starts_with("tf.Restore") => true,
                 "tf.GenerateVocabRemapping" | "tf.ReadFile" => reads_others(0),
                 "tf.InitializeTableFromTextFile" | "tf.InitializeTableFromTextFileV2" => {
                     reads_others(1)
@@ -67,7 +69,7 @@ impl Files {
     }
 
     /// Gives `path` as text, if the caller allows files.
-    fn allowed<'a>(&self, path: &'a [u8]) -> Result<&'a str> {
+    pub(crate) fn allowed<'a>(&self, path: &'a [u8]) -> Result<&'a str> {
         let shown = String::from_utf8_lossy(path);
         if !self.allows_all {
             return Err(error!("may not touch {shown}").help(FILES_HELP));
@@ -117,6 +119,16 @@ impl Files {
                 .write_all(bytes)
         };
         write().map_err(|cause| error!("cannot write {}: {cause}", path.display()))
+    }
+
+    /// Writes a file beside `path` and renames it, since a mapped file must never change.
+    pub fn replace(&self, path: &[u8], bytes: &[u8]) -> Result<()> {
+        let path = self.allowed(path)?;
+        let partial = format!("{path}.{}-{:?}", std::process::id(), std::thread::current().id());
+        let moved = self.write(partial.as_bytes(), bytes, false).and_then(|()| {
+            fs::rename(&partial, path).map_err(|cause| error!("cannot write {path}: {cause}"))
+        });
+        moved.inspect_err(|_| drop(fs::remove_file(&partial)))
     }
 
     pub fn matching(&self, pattern: &[u8]) -> Result<Vec<Vec<u8>>> {

@@ -13,8 +13,8 @@ pub use files::{ASSETS, FILES_HELP, Files};
 pub use resources::Resources;
 use tenfold_hlo::Build;
 use tenfold_ir::{
-    DType, Elements, Module, Op, OpDef, OpKind, OpView, Operand, Result, Signature, Tensor, Type,
-    Types, Value, Values, bail, ensure, error,
+    Builder, DType, Elements, Module, Op, OpDef, OpKind, OpView, Operand, Result, Signature,
+    Tensor, Type, Types, Value, Values, bail, ensure, error,
 };
 use tenfold_tensor::Element;
 
@@ -43,6 +43,11 @@ pub(crate) trait HostRules: Signature {
 
     /// The result types of a verified op. Any size or rank of an operand may be unknown.
     fn infer(&self) -> Result<impl Each<Type>>;
+
+    /// Builds `tf` ops that compile and have the same results and gradients, if there are any.
+    fn simplify(&self, _: &Builder) -> Option<Values> {
+        None
+    }
 
     /// Computes the results of a verified op. Each operand has its [`Contents`], which may be
     /// empty, and `self.declared` holds the result types that the graph has on record.
@@ -150,6 +155,7 @@ pub(crate) type Kernel = fn(&OpView, &Host) -> Result<Vec<Tensor>>;
 pub(crate) const fn definition<T: HostRules>() -> OpDef {
     OpDef {
         infer: infer::<T>,
+        simplify: |op, b| T::from_view(op).ok()?.simplify(b),
         dialect_rules: &const {
             DialectRules {
                 lowers: true,

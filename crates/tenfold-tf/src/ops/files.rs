@@ -3,7 +3,7 @@
 use super::prelude::*;
 use super::strings::{Strings, TextOperand, vector_of};
 
-family![MatchingFiles, ReadFile, WriteFile];
+family![FileSystemSetConfiguration, ImmutableConst, MatchingFiles, ReadFile, WriteFile];
 
 host_op! {
     /// The bytes of a file.
@@ -61,5 +61,51 @@ impl HostRules for MatchingFiles {
         paths.sort_unstable();
         paths.into_iter().try_for_each(|path| sorted.push(path))?;
         sorted.vector()
+    }
+}
+
+host_op! {
+    /// A constant whose bytes are the start of the file `memory_region_name`.
+    Effectful "tf.ImmutableConst" ImmutableConst()
+        { dtype: DType => derived::element, shape: Shape => derived::shape, memory_region_name: Name } -> tensor
+}
+
+impl HostRules for ImmutableConst {
+    fn infer(&self) -> Result<Type> {
+        ensure!(self.dtype != DType::String, "cannot hold strings");
+        Ok(Type::tensor(self.shape.clone(), self.dtype))
+    }
+
+    fn run(&self, host: &Host) -> Result<Tensor> {
+        let read = || {
+            let (dims, path) = (self.infer()?.static_dims()?, &self.memory_region_name);
+            let size = tenfold_tensor::element_count(&dims)?.saturating_mul(self.dtype.width());
+            let file = host.resources.files().read(path.as_bytes())?;
+            let bytes = file
+                .get(..size)
+                .ok_or_else(|| error!("needs {size} bytes, but {path} has {}", file.len()))?;
+            Ok(Tensor::from_buffer(self.dtype, &dims, tenfold_tensor::Buffer::copy_of(bytes))?)
+        };
+        host.memo(read).cloned()
+    }
+}
+
+host_op! {
+    /// Sets an option of a file system. Local files have none, so this fails, as in TensorFlow.
+    Effectful "tf.FileSystemSetConfiguration" FileSystemSetConfiguration(scheme: Text, key: Text, value: Text)
+}
+
+impl HostRules for FileSystemSetConfiguration {
+    fn infer(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn run(&self, _: &Host) -> Result<()> {
+        let (scheme, key) = (self.scheme.string("scheme")?, self.key.string("key")?);
+        bail!(
+            "knows no option '{}' of the file system '{}'",
+            key.escape_ascii(),
+            scheme.escape_ascii()
+        )
     }
 }

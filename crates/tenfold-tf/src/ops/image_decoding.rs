@@ -2,7 +2,7 @@
 //! and most of these ops take several.
 
 use tenfold_ir::{Error, attribute_enum};
-use tenfold_media::{Format, Picture, bmp, gif, jpeg, png, webp};
+use tenfold_media::{Format, Picture, bmp, gif, jpeg, jxl, png, webp};
 
 use super::pixels::shaped;
 use super::prelude::*;
@@ -15,6 +15,7 @@ family![
     DecodeGif,
     DecodeBmp,
     DecodeWebP,
+    DecodeJxl,
     DecodeImage
 ];
 
@@ -118,9 +119,21 @@ host_op! {
 }
 
 rules_from!(DecodeWebP, |op| Request::new(
-    &[Format::Jpeg, Format::Png, Format::WebP],
+    &[Format::Jpeg, Format::Png, Format::WebP, Format::JpegXl],
     op.channels,
     Frames::IfAnimated
+));
+
+host_op! {
+    /// The pixels of a JPEG XL file.
+    Pure "tf.DecodeJxl" DecodeJxl(contents: Text)
+        { channels: usize = 0, dtype: DType => |op| derived::element_or(op, DType::U8) } -> image
+}
+
+rules_from!(DecodeJxl, |op| Request::new(
+    &[Format::Jpeg, Format::Png, Format::JpegXl],
+    op.channels,
+    Frames::One
 ));
 
 host_op! {
@@ -244,7 +257,7 @@ impl Request {
                 Err(format!("gives only bytes for a {} file", format.name()))
             }
             Format::WebP => webp::decode(file, all_frames),
-            Format::JpegXl => Err("does not support JPEG XL".into()),
+            Format::JpegXl => jxl::decode(file),
         }
     }
 

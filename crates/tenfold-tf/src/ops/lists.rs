@@ -74,6 +74,10 @@ decomposed_ops! {
     Pure "tf.TensorListPushBack" TensorListPushBack(input_handle: Variant, tensor: Tensor)
         -> output_handle = |_| [list_type()];
 
+    /// Each of a vector of lists, with its slice of `tensor` after its last element.
+    Pure "tf.TensorListPushBackBatch" TensorListPushBackBatch(input_handles: Variant, tensor: Tensor)
+        -> output_handles = |op| [list_type().with_shape(op.input_handles.shape().clone())];
+
     /// The elements of one list, and then those of another.
     Pure "tf.TensorListConcatLists" TensorListConcatLists(input_a: Variant, input_b: Variant)
         { element_dtype: Type } -> output = |_| [list_type()];

@@ -33,6 +33,7 @@ families![
     binning,
     blocks,
     casts,
+    checkpoints,
     clustering,
     chance,
     containers,
@@ -162,6 +163,7 @@ differentiable![
 ];
 
 pub(crate) use identities::{chosen_branch, is_elementwise};
+pub(crate) use numbers::sum_of;
 pub use refusals::refusal;
 pub use window::{DataFormat, Padding};
 

@@ -143,6 +143,16 @@ pub fn repeated<T: Clone>(shape: &[usize], value: T) -> Result<Vec<T>> {
     Ok(vec![value; count])
 }
 
+/// The sum of two tensors of one type.
+pub fn sum_of(one: &Tensor, other: &Tensor) -> Result<Tensor> {
+    let types = [one, other].map(tenfold_ir::Type::of);
+    ensure!(types[0] == types[1], "cannot add a {} and a {}", types[0], types[1]);
+    in_wide_type!(one.dtype(), W => {
+        let sums = widen::<W>(one)?.iter().zip(&*widen::<W>(other)?).map(|(a, &b)| a.plus(b)).collect();
+        narrow::<W>(one.shape(), sums, one.dtype())
+    })
+}
+
 /// A vector of positions or counts.
 pub fn index_vector(values: &[usize], dtype: DType) -> Result<Tensor> {
     narrow(&[values.len()], values.iter().map(|&value| value as i64).collect(), dtype)

@@ -3,11 +3,14 @@
 use super::numbers::{repeated, take_rows};
 use super::operands::first;
 use super::prelude::*;
+use crate::term::Terms;
 
 family![DynamicPartition, DynamicStitch, ParallelDynamicStitch];
 
 /// Far more than any graph has.
 const MOST_PARTITIONS: usize = 1 << 16;
+/// The most elements in an operand that holds a shape.
+const MOST_SIZES: usize = 32;
 
 /// The shape of the slices of `data`, of which there is one for each element of `indices`.
 fn slice_shape(data: &Operand, name: &str, indices: &Operand) -> Result<Shape> {
@@ -93,6 +96,24 @@ fn place<T: Clone>(part: &[T], rows: &[usize], length: usize, merged: &mut [T]) 
     }
 }
 
+/// With constant indices, a stitch picks from its joined data. The gradient of a mean has one of
+/// sizes, which on the host would cut a training step in two.
+fn as_gather(b: &Builder, indices: &[Operand], data: &[Operand]) -> Option<Values> {
+    let is_sizes = |part: &Operand| {
+        part.ty.dtype().is_some_and(DType::is_integer)
+            && part.shape().element_count().get().is_some_and(|count| count <= MOST_SIZES)
+    };
+    (common_slice(indices, data).ok()? == Shape::SCALAR && data.iter().all(is_sizes))
+        .then_some(())?;
+    let rows = indices.iter().map(|part| part.constant.as_ref()?.tensor().ok()?.to_i64s().ok());
+    let rows = rows.collect::<Option<Vec<_>>>()?.concat();
+    rows.iter().all(|&row| row >= 0).then_some(())?;
+    let source = |row| Some(rows.iter().rposition(|&other| other == row)? as i32);
+    let sources: Vec<i32> = (0..=*rows.iter().max()?).map(source).collect::<Option<_>>()?;
+    let joined = data.iter().map(|part| b.term(part).flatten()).reduce(Term::concat)?;
+    Some([joined.gather(b.ints(&sources), "tf.DynamicStitch").finish().ok()?][..].into())
+}
+
 macro_rules! stitches {
     ($($name:literal $view:ident;)*) => {$(
         host_op! {
@@ -105,6 +126,10 @@ macro_rules! stitches {
             fn infer(&self) -> Result<Type> {
                 let slice = common_slice(&self.indices, &self.data)?;
                 first("data", &self.data)?.with_shape(some_number_of(&slice))
+            }
+
+            fn simplify(&self, b: &Builder) -> Option<Values> {
+                as_gather(b, &self.indices, &self.data)
             }
 
             fn run(&self, _: &Host) -> Result<Tensor> {

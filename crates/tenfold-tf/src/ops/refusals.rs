@@ -29,41 +29,18 @@ const PACKAGES: &[(&str, &str)] = &[
 /// Each reason, with the ops that it holds for.
 const REASONS: &[(&str, &str)] = &[
     (
-        "it calls a Python function, which the file does not hold; write that in TensorFlow ops",
-        "EagerPyFunc PyFunc PyFuncStateless",
-    ),
-    (
         "it opens a socket, which no model may do",
         "Rpc TryRpc RpcCall RpcClient RpcServer RpcServerRegister RpcServerStart",
     ),
     (
-        "it reads or writes checkpoints while the model runs; export the model for inference",
-        "LoadAndRemapMatrix MergeV2Checkpoints Restore RestoreSlice RestoreV2 Save SaveSlices SaveV2",
-    ),
-    ("it needs a file system of TensorFlow's own", "FileSystemSetConfiguration ImmutableConst"),
-    (
-        "it gives a resource, which no signature can return; use GetSessionHandle",
-        "GetSessionHandleV2",
-    ),
-    (
-        "it needs a JPEG XL decoder, which Tenfold lacks; give the images as PNG or JPEG",
-        "DecodeJxl",
-    ),
-    (
-        "it needs a large table of direction numbers, which Tenfold lacks; give the samples as an input",
-        "SobolSample",
-    ),
-    (
-        "it needs a tensor of tensor lists, which Tenfold cannot hold; push onto each list by itself",
-        "TensorListPushBackBatch",
-    ),
-    (
         crate::host::FILES_HELP,
-        "GenerateVocabRemapping InitializeTableFromTextFile InitializeTableFromTextFileV2 MatchingFiles PrintV2 ReadFile WriteFile",
+        "GenerateVocabRemapping ImmutableConst InitializeTableFromTextFile InitializeTableFromTextFileV2 \
+         LoadAndRemapMatrix MatchingFiles MergeV2Checkpoints PrintV2 ReadFile Restore RestoreSlice \
+         RestoreV2 Save SaveSlices SaveV2 WriteFile",
     ),
 ];
 
-/// Why an op such as `tf.PyFunc` is refused, if there is more to say than that it is.
+/// Why an op such as `tf.Rpc` is refused, if there is more to say than that it is.
 pub fn refusal(name: &str) -> Option<String> {
     let name = name.strip_prefix("tf.")?;
     let package =

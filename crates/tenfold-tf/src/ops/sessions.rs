@@ -13,6 +13,7 @@ family![
     ConsumeMutexLock,
     DestroyResourceOp,
     GetSessionHandle,
+    GetSessionHandleV2,
     GetSessionTensor,
     DeleteSessionTensor,
 ];
@@ -96,11 +97,31 @@ impl HostRules for GetSessionHandle {
     }
 
     fn run(&self, host: &Host) -> Result<Tensor> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let name = format!("tensor;{};CPU:0", COUNT.fetch_add(1, Ordering::Relaxed)).into_bytes();
-        host.resources.get_or_make(&name, || self.value.data().cloned())?;
-        Ok(Tensor::from_strings(&[], vec![name])?)
+        keep(host, &self.value)
     }
+}
+
+host_op! {
+    /// Like `tf.GetSessionHandle`, with the name in a resource handle.
+    Effectful "tf.GetSessionHandleV2" GetSessionHandleV2(value: Tensor) -> handle
+}
+
+impl HostRules for GetSessionHandleV2 {
+    fn infer(&self) -> Result<Type> {
+        Ok(Type::ranked(&[], Type::new(TypeKind::Resource(Vec::new()))))
+    }
+
+    fn run(&self, host: &Host) -> Result<Tensor> {
+        keep(host, &self.value)
+    }
+}
+
+/// Keeps `value` under a new name, and gives that.
+fn keep(host: &Host, value: &Operand) -> Result<Tensor> {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    let name = format!("tensor;{};CPU:0", COUNT.fetch_add(1, Ordering::Relaxed)).into_bytes();
+    host.resources.get_or_make(&name, || value.data().cloned())?;
+    Ok(Tensor::from_strings(&[], vec![name])?)
 }
 
 host_op! {

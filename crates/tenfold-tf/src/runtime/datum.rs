@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use tenfold_ir::{Result, Tensor, error};
 
+use super::list_sums::Batch;
 use super::lists::TensorList;
 use crate::ops::Blank;
 
@@ -17,6 +18,7 @@ pub(super) enum Datum {
     Nothing,
     Tensor(Tensor),
     List(Arc<TensorList>),
+    Lists(Arc<Batch>),
     /// The buffer of a compiled list, before its first write tells the shape of its elements.
     Blank(Blank),
 }

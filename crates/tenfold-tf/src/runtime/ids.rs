@@ -13,6 +13,7 @@ use tenfold_ir::{
 use tenfold_tensor::limits::check_allocation;
 
 use super::datum::Datum;
+use super::list_sums::Batch;
 use super::lists::TensorList;
 
 pub(crate) const ID: DType = DType::I32;
@@ -85,9 +86,6 @@ impl Constants {
         let mut values = module.operands(op).iter().chain(module.results(op));
         let converts = name == "tf.Cast" && !values.all(|&value| is_opaque(module.ty(value)));
         ensure!(!converts && !ARITHMETIC.contains(&name), "{name} does not work on strings");
-        let is_list = || module.operands(op).iter().any(|&it| is_variant(module.ty(it)));
-        let computes = ["tf.AddN", "tf.ZerosLike"].contains(&name);
-        ensure!(!computes || !is_list(), "{name} does not work on a list that stays on the host");
         self.is_compared |= COMPARISONS.contains(&name);
         let attributes = module.attributes(op).iter();
         Ok(attributes.map(|(name, value)| (name.clone(), with_numbers(value))).collect())
@@ -135,6 +133,11 @@ impl<'a> Table<'a> {
         if let Datum::List(list) = datum {
             return Ok(Tensor::scalar(self.add(Item::List(list))?));
         }
+        if let Datum::Lists(batch) = datum {
+            let ids: Result<Vec<i32>> =
+                batch.lists.iter().map(|it| self.add(Item::List(it))).collect();
+            return Ok(Tensor::from_vec(&batch.shape, ids?)?);
+        }
         let tensor = datum.tensor()?;
         let ids: Result<Vec<i32>> = tensor.as_strings()?.iter().map(|it| self.id(it)).collect();
         Ok(Tensor::from_vec(tensor.shape(), ids?)?)
@@ -158,6 +161,18 @@ impl<'a> Table<'a> {
         id.map_err(|_| error!("a cluster takes more than {} strings", i32::MAX))
     }
 
+    fn resolve_lists(&self, ids: &Tensor) -> Result<Datum> {
+        let list = |&id: &i32| match self
+            .items
+            .get((id as usize).wrapping_sub(self.constants.strings.len()))
+        {
+            Some(Item::List(list)) => Ok(Arc::clone(list)),
+            _ => Err(error!("a tensor holds both lists and other variants")),
+        };
+        let lists = ids.as_slice()?.iter().map(list).collect::<Result<_>>()?;
+        Ok(Datum::Lists(Arc::new(Batch { shape: ids.shape().into(), lists })))
+    }
+
     /// What `ids` stand for.
     pub fn resolve(&self, ids: &Tensor) -> Result<Datum> {
         let constants = &self.constants.strings;
@@ -171,9 +186,7 @@ impl<'a> Table<'a> {
                     Some(Item::List(list)) if ids.rank() == 0 => {
                         return Ok(Datum::List(Arc::clone(list)));
                     }
-                    Some(Item::List(_)) => {
-                        return Err(error!("a tensor of lists is not supported"));
-                    }
+                    Some(Item::List(_)) => return self.resolve_lists(ids),
                     None => return Err(error!("an op has computed with strings")),
                 },
             };

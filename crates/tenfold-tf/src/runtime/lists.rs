@@ -18,9 +18,9 @@ use crate::host::rows::{join_rows, rows, zeros};
 #[derive(Clone)]
 pub(super) struct TensorList {
     /// An element that was never set is [`Datum::Nothing`].
-    elements: Vec<Datum>,
-    element_shape: Shape,
-    most_elements: Option<usize>,
+    pub elements: Vec<Datum>,
+    pub element_shape: Shape,
+    pub most_elements: Option<usize>,
 }
 
 pub(super) fn run(module: &Module, op: Op, inputs: &mut Helds) -> Result<Helds> {
@@ -29,8 +29,11 @@ pub(super) fn run(module: &Module, op: Op, inputs: &mut Helds) -> Result<Helds> 
     let read = results.clone().find(|ty| !super::ids::is_variant(ty)).and_then(stored_as);
     let (attributes, dtype) = (module.attributes(op), read.unwrap_or(DType::String));
     let operands = Vec::from_iter(inputs.drain(..).map(|input| input.datum));
-    let mut operands = operands.into_iter();
     let held = |datum| Held { datum, is_static: false };
+    if let Some(result) = super::list_sums::run(name, &operands)? {
+        return Ok(smallvec![held(result)]);
+    }
+    let mut operands = operands.into_iter();
     let (mut list, operands) = match operands.as_slice().first() {
         Some(Datum::List(list)) => (list.clone(), operands.by_ref().skip(1).collect::<Vec<_>>()),
         _ => return Ok(smallvec![held(Datum::List(make(name, operands.as_slice())?.into()))]),
@@ -182,7 +185,7 @@ impl TensorList {
         Ok(())
     }
 
-    fn admit(&self, item: &Datum) -> Result<Datum> {
+    pub fn admit(&self, item: &Datum) -> Result<Datum> {
         if let Datum::Tensor(tensor) = item {
             merge(&self.element_shape, &tensor.shape().into())?;
         }
@@ -288,7 +291,7 @@ fn expect_dtype(tensor: &Tensor, dtype: DType) -> Result<()> {
     Ok(())
 }
 
-fn merge(held: &Shape, used: &Shape) -> Result<Shape> {
+pub(super) fn merge(held: &Shape, used: &Shape) -> Result<Shape> {
     held.merge(used)
         .ok_or_else(|| error!("uses an element of shape {used} in a list of shape {held}"))
 }

@@ -54,6 +54,7 @@ fn try_to_lower(
     let argument_type = |index: usize| match &inputs[index].datum {
         Datum::Tensor(tensor) if !is_constant[index] => Some(ids::numbered(&Type::of(tensor))),
         Datum::List(_) => Some(Type::ranked(&[], ID)),
+        Datum::Lists(batch) => Some(Type::ranked(&batch.shape, ID)),
         _ => None,
     };
     let (passed, types): (Vec<usize>, Vec<Type>) =

@@ -16,6 +16,7 @@ mod datum;
 mod flow;
 pub(crate) mod ids;
 mod interface;
+mod list_sums;
 mod lists;
 mod lowering;
 mod node;

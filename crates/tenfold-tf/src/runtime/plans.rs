@@ -18,6 +18,7 @@ pub(super) enum Key {
     Value(Tensor),
     Blank(Blank),
     List,
+    Lists(tenfold_ir::Dims),
 }
 
 impl Key {
@@ -26,6 +27,7 @@ impl Key {
             Datum::Tensor(tensor) if is_constant => Key::Value(tensor.clone()),
             Datum::Tensor(tensor) => Key::Sizes(tensor.shape().into()),
             Datum::Blank(blank) => Key::Blank(blank.clone()),
+            Datum::Lists(batch) => Key::Lists(batch.shape.clone()),
             Datum::List(_) | Datum::Nothing => Key::List,
         }
     }
@@ -35,6 +37,7 @@ impl Key {
             (_, Datum::Tensor(tensor)) => self.fits_tensor(tensor),
             (Key::Blank(expected), Datum::Blank(blank)) => expected == blank,
             (Key::List, Datum::List(_)) => true,
+            (Key::Lists(shape), Datum::Lists(batch)) => *shape == batch.shape,
             _ => false,
         }
     }
@@ -43,7 +46,7 @@ impl Key {
         match self {
             Key::Sizes(sizes) => sizes.iter().eq(tensor.shape()),
             Key::Value(value) => value == tensor,
-            Key::Blank(_) | Key::List => false,
+            Key::Blank(_) | Key::List | Key::Lists(_) => false,
         }
     }
 }

@@ -32,7 +32,7 @@ pub fn decompose_resource_ops_in_clusters(module: &mut Module) -> Result<()> {
     decompose(module, ops)
 }
 
-fn decompose(module: &mut Module, mut ops: Vec<Op>) -> Result<()> {
+pub(super) fn decompose(module: &mut Module, mut ops: Vec<Op>) -> Result<()> {
     let rules_of =
         |module: &Module, op| module.def(op)?.rules::<DialectRules>().filter(|rules| !rules.lowers);
     ops.retain(|&op| rules_of(module, op).is_some());

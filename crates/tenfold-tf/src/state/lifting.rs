@@ -46,6 +46,10 @@ pub fn lift_to_entry_functions(module: &mut Module) -> Result<()> {
     }
     in_regions(module, &entry_functions(module), is_handle, |module, function| {
         gather_handles(module, function);
+        // A handle that a loop or a call passed on has only now got its variable's type.
+        let mut questions = module.walk(function.0);
+        questions.retain(|&op| module.is::<ops::VariableShape>(op));
+        super::decompose::decompose(module, questions)?;
         lift(module, function.0, &|_, _| true)
     })
 }

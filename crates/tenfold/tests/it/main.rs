@@ -2,6 +2,7 @@
 
 mod cache;
 mod cancellation;
+mod checkpoints;
 mod composites;
 mod export;
 mod gradients;
@@ -9,6 +10,7 @@ mod lite_ops;
 mod plans;
 mod tf_ops;
 mod to_lite;
+mod training;
 mod version_one;
 
 const DIGITS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/digits/saved_model");

@@ -189,6 +189,18 @@ const TESTED_ELSEWHERE: &[&str] = &[
     "tf.ReadFile",
     "tf.Timestamp",
     "tf.WriteFile",
+    // These need files too; `fixtures/training` has a model with them.
+    "tf.FileSystemSetConfiguration",
+    "tf.GetSessionHandleV2",
+    "tf.ImmutableConst",
+    "tf.LoadAndRemapMatrix",
+    "tf.MergeV2Checkpoints",
+    "tf.Restore",
+    "tf.RestoreSlice",
+    "tf.RestoreV2",
+    "tf.Save",
+    "tf.SaveSlices",
+    "tf.SaveV2",
     // These need several calls; `fixtures/sessions` has a model with them.
     "tf.DeleteSessionTensor",
     "tf.GetSessionHandle",

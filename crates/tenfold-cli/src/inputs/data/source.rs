@@ -21,7 +21,7 @@ use crate::inputs::{image, json, sound};
 use crate::numpy::{npy, npz};
 
 /// The suffixes of files that are one row each.
-const MEDIA: &[&str] = &["png", "jpg", "jpeg", "gif", "bmp", "webp", "wav"];
+const MEDIA: &[&str] = &["png", "jpg", "jpeg", "gif", "bmp", "webp", "jxl", "wav"];
 /// How much of a file is read to recognise it.
 const HEAD: u64 = 1 << 12;
 

@@ -1,8 +1,10 @@
 //! Reads checkpoints: an index, and shards that hold the tensors' bytes, which stay mapped.
 
 mod checksum;
+pub mod save;
 mod slices;
 mod table;
+mod version_one;
 
 use std::collections::BTreeMap;
 
@@ -49,7 +51,7 @@ impl Checkpoint {
         }
         let count = header.shard_count;
         let shards = (0..count).map(|shard| {
-            let file = format!("{prefix}.data-{shard:05}-of-{count:05}");
+            let file = shard_name(prefix, shard, count);
             let bytes = folder.read(&file, "the values of the variables")?;
             Ok(Shard { location: Location::file(folder.name_of(&file)), bytes })
         });
@@ -162,6 +164,10 @@ impl Checkpoint {
         let error = error.about(format_args!("the variable '{}'", name.escape_ascii()));
         error.at(shard.map_or(&self.index, |shard| &shard.location))
     }
+}
+
+fn shard_name(prefix: &str, shard: i32, count: i32) -> String {
+    format!("{prefix}.data-{shard:05}-of-{count:05}")
 }
 
 fn description(entry: &BundleEntry) -> Result<(DType, tenfold_ir::Dims)> {

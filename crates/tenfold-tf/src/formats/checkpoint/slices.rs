@@ -32,21 +32,13 @@ impl Region {
     /// Reads a request such as `10 4 0,5:-`: the whole shape, then a start and length or a dash
     /// for each axis. An empty one asks for everything.
     pub fn parse(request: &str, dims: &[usize]) -> Result<Region> {
-        let Some((shape, extents)) = request.rsplit_once(' ') else {
+        if !request.contains(' ') {
             return Ok(Region::whole(dims));
-        };
-        let extent = |text: &str| match text.split_once(',') {
-            Some((start, length)) => {
-                Some(Extent { start: start.parse().ok()?, length: Some(length.parse().ok()?) })
-            }
-            None => (text == "-").then(Extent::default),
-        };
-        let same_shape =
-            shape.split(' ').map(|size| size.parse().ok()).eq(dims.iter().copied().map(Some));
-        let extents = extents.split(':').map(extent).collect::<Option<_>>().filter(|_| same_shape);
-        let extents = extents
+        }
+        let (_, slice) = parse(request)
+            .filter(|(whole, _)| whole[..] == *dims)
             .ok_or_else(|| error!("has the shape {dims:?}, but the graph asks for '{request}'"))?;
-        Region::of(&TensorSlice { extents }, dims)
+        Region::of(&slice, dims)
     }
 
     pub fn dims(&self) -> Dims {
@@ -78,6 +70,19 @@ impl Region {
     fn row_length(&self) -> usize {
         self.0.last().map_or(1, Range::len)
     }
+}
+
+/// The whole shape and the slice in a request; see [`Region::parse`].
+pub fn parse(request: &str) -> Option<(Dims, TensorSlice)> {
+    let (shape, extents) = request.rsplit_once(' ')?;
+    let extent = |text: &str| match text.split_once(',') {
+        Some((start, length)) => {
+            Some(Extent { start: start.parse().ok()?, length: Some(length.parse().ok()?) })
+        }
+        None => (text == "-").then(Extent::default),
+    };
+    let whole = shape.split(' ').map(|size| size.parse().ok()).collect::<Option<_>>()?;
+    Some((whole, TensorSlice { extents: extents.split(':').map(extent).collect::<Option<_>>()? }))
 }
 
 /// Copies a range of a part's elements to a range of the whole.

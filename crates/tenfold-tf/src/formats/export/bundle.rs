@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 use prost::encoding::encode_varint;
-use tenfold_ir::{DType, Elements, Result};
+use tenfold_ir::{DType, Elements, Result, Tensor, Type};
 
 use super::attributes::{element_number, shape_proto};
 use crate::formats::checkpoint::{MAGIC, mask};
@@ -15,35 +15,53 @@ const HANDLE_BYTES: usize = 40;
 
 /// The index and the shard that hold `variables`.
 pub fn write(variables: &BTreeMap<String, Elements>) -> Result<(Vec<u8>, Vec<u8>)> {
-    let header =
-        BundleHeader { shard_count: 1, endianness: 0, version: Some(Versions { producer: 1 }) };
-    let (mut entries, mut shard) = (vec![(&b""[..], header.encode_to_vec())], Vec::new());
+    let (mut entries, mut shard) = (BTreeMap::new(), Vec::new());
     for (key, value) in variables {
-        let (offset, tensor) = (shard.len(), value.tensor()?);
-        let checksum = if tensor.dtype() == DType::String {
-            write_strings(tensor.as_strings()?, &mut shard)
-        } else {
-            shard.extend_from_slice(tensor.bytes());
-            crc32c::crc32c(tensor.bytes())
-        };
-        let entry = BundleEntry {
-            dtype: element_number(value.ty())?,
-            shape: shape_proto(value.ty().shape()),
-            offset: offset as i64,
-            size: (shard.len() - offset) as i64,
-            masked_checksum: mask(checksum),
-            ..BundleEntry::default()
-        };
-        entries.push((key.as_bytes(), entry.encode_to_vec()));
+        let dtype = element_number(value.ty())?;
+        entries.insert(
+            key.clone().into(),
+            BundleEntry { dtype, ..entry(&value.tensor()?, &mut shard)? },
+        );
     }
-    let mut index = Vec::new();
-    let last_key = entries[entries.len() - 1].0;
+    Ok((index(entries, 1), shard))
+}
+
+/// Appends `tensor` to the first shard, and describes it.
+pub fn entry(tensor: &Tensor, shard: &mut Vec<u8>) -> Result<BundleEntry> {
+    let (offset, ty) = (shard.len(), Type::of(tensor));
+    let checksum = if tensor.dtype() == DType::String {
+        write_strings(tensor.as_strings()?, shard)
+    } else {
+        shard.extend_from_slice(tensor.bytes());
+        crc32c::crc32c(tensor.bytes())
+    };
+    Ok(BundleEntry {
+        dtype: element_number(&ty)?,
+        shape: shape_proto(ty.shape()),
+        offset: offset as i64,
+        size: (shard.len() - offset) as i64,
+        masked_checksum: mask(checksum),
+        ..BundleEntry::default()
+    })
+}
+
+pub fn index(entries: BTreeMap<Vec<u8>, BundleEntry>, shard_count: i32) -> Vec<u8> {
+    let header =
+        BundleHeader { shard_count, endianness: 0, version: Some(Versions { producer: 1 }) };
+    let encoded = entries.into_iter().map(|(key, entry)| (key, entry.encode_to_vec()));
+    table(encoded.chain([(Vec::new(), header.encode_to_vec())]).collect())
+}
+
+/// A table of one block.
+pub fn table(entries: BTreeMap<Vec<u8>, Vec<u8>>) -> Vec<u8> {
+    let (entries, mut index) = (Vec::from_iter(entries), Vec::new());
+    let last_key = entries.last().map(|(key, _)| key.clone()).unwrap_or_default();
     let data = block(&entries, &mut index);
     let mut footer = block(&[], &mut index);
     footer.extend(block(&[(last_key, data)], &mut index));
     footer.resize(HANDLE_BYTES, 0);
     index.extend(footer.into_iter().chain(MAGIC.to_le_bytes()));
-    Ok((index, shard))
+    index
 }
 
 /// Writes the lengths, their checksum and the bytes, and gives the checksum of all that.
@@ -60,7 +78,7 @@ fn write_strings(strings: &[Vec<u8>], shard: &mut Vec<u8>) -> u32 {
 }
 
 /// Appends a block in which every key is whole, and gives its handle.
-fn block(entries: &[(&[u8], Vec<u8>)], file: &mut Vec<u8>) -> Vec<u8> {
+fn block(entries: &[(Vec<u8>, Vec<u8>)], file: &mut Vec<u8>) -> Vec<u8> {
     let (start, mut restarts) = (file.len(), Vec::new());
     for (key, value) in entries {
         restarts.push((file.len() - start) as u32);

@@ -4,7 +4,7 @@
 //! of its effects. Each island is then one node.
 
 pub(super) mod attributes;
-mod bundle;
+pub(super) mod bundle;
 pub(super) mod graph;
 mod names;
 mod saved_model;

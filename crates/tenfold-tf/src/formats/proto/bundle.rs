@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::TensorShape;
+use super::{TensorProto, TensorShape};
 
 /// The value of the empty key.
 #[derive(Clone, PartialEq, Message)]
@@ -48,4 +48,44 @@ pub struct Extent {
     /// Absent for the whole axis.
     #[prost(int64, optional, tag = "2")]
     pub length: Option<i64>,
+}
+
+/// A value in a checkpoint of the first kind. The empty key's has the contents, any other a slice.
+#[derive(Clone, PartialEq, Message)]
+pub struct SavedSlices {
+    #[prost(message, optional, tag = "1")]
+    pub contents: Option<SlicedTensors>,
+    #[prost(message, optional, tag = "2")]
+    pub slice: Option<SavedSlice>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SlicedTensors {
+    #[prost(message, repeated, tag = "1")]
+    pub tensors: Vec<SlicedTensor>,
+    #[prost(message, optional, tag = "2")]
+    pub version: Option<super::Versions>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SlicedTensor {
+    #[prost(bytes = "vec", tag = "1")]
+    pub name: Vec<u8>,
+    #[prost(message, required, tag = "2")]
+    pub shape: TensorShape,
+    #[prost(int32, tag = "3")]
+    pub dtype: i32,
+    #[prost(message, repeated, tag = "4")]
+    pub slices: Vec<TensorSlice>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SavedSlice {
+    #[prost(bytes = "vec", tag = "1")]
+    pub name: Vec<u8>,
+    #[prost(message, required, tag = "2")]
+    pub slice: TensorSlice,
+    /// It has no type or shape.
+    #[prost(message, required, tag = "3")]
+    pub values: TensorProto,
 }

@@ -25,6 +25,8 @@ pub struct SavedObject {
     pub asset: Option<SavedAsset>,
     #[prost(message, optional, tag = "6")]
     pub function: Option<SavedFunction>,
+    #[prost(message, optional, tag = "7")]
+    pub variable: Option<SavedVariable>,
     /// A function of one trace.
     #[prost(message, optional, tag = "8")]
     pub concrete_function: Option<SavedFunction>,
@@ -55,6 +57,12 @@ pub struct Child {
 pub struct SavedFunction {
     #[prost(string, repeated, tag = "1")]
     pub traces: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SavedVariable {
+    #[prost(bool, tag = "3")]
+    pub is_trainable: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -133,7 +133,7 @@ fn put_back<'b>(slices: Expr<'b>, indices: Expr<'b>, axis: usize, size: usize) -
 
 /// `gradient` where `passes` holds. As in TensorFlow, a NaN or an infinity is never masked.
 fn masked<'b>(gradient: Expr<'b>, passes: Expr<'b>) -> Expr<'b> {
-    gradient * passes.select(gradient.scalar_like(1), 0)
+    gradient * passes.convert(gradient.dtype())
 }
 
 /// Every axis but one.

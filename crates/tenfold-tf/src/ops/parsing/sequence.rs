@@ -240,6 +240,8 @@ host_op! {
         context_dense_keys: List<Arc<[u8]>>,
         feature_list_sparse_keys: List<Arc<[u8]>>,
         feature_list_dense_keys: List<Arc<[u8]>>,
+        context_dense_count "Ncontext_dense": usize
+            => |op| tenfold_ir::AttributeValue::into_attribute(op.operands.len().checked_sub(2)?),
         context_sparse_types: List<DType> => |op| derived::group(op, 1),
         context_dense_shapes: List<Shape> = List::default(),
         feature_list_sparse_types: List<DType> => |op| derived::group(op, 5),
@@ -252,6 +254,8 @@ host_op! {
 
 impl HostRules for ParseSequenceExample {
     fn verify(&self) -> Result<()> {
+        let (stated, count) = (self.context_dense_count, self.context_dense_defaults.len());
+        ensure!(stated == count, "needs {stated} 'context_dense_defaults', but got {count}");
         expect_batch(&self.serialized, Some(&self.debug_name))?;
         sequences!(self).verify()
     }

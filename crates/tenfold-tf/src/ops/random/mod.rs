@@ -9,7 +9,9 @@ mod plain;
 mod rejection;
 mod request;
 mod sampling;
+mod sobol;
 
+pub use self::sobol::*;
 pub use generators::*;
 pub(crate) use gradients::GRADIENTS;
 pub use permutation::*;
@@ -30,6 +32,7 @@ tenfold_ir::family![
     RandomUniformInt,
     RngReadAndSkip,
     RngSkip,
+    SobolSample,
     StatefulRandomBinomial,
     StatefulStandardNormal,
     StatefulStandardNormalV2,

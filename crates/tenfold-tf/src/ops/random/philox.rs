@@ -1,5 +1,6 @@
 //! Philox 4x32-10, the counter-based generator behind all of TensorFlow's random numbers on a CPU.
 
+use std::array::from_fn;
 use std::f64::consts::TAU;
 use std::hash::{BuildHasher, RandomState};
 
@@ -36,22 +37,28 @@ impl Philox {
 
     #[inline]
     pub fn block(&mut self) -> [u32; 4] {
-        let mut words = [0, 32, 64, 96].map(|shift| (self.counter >> shift) as u32);
+        self.blocks::<1>()[0]
+    }
+
+    /// The next blocks. Each round of one waits for the last, so several take little longer.
+    #[inline]
+    pub fn blocks<const N: usize>(&mut self) -> [[u32; 4]; N] {
+        let counters: [u128; N] = from_fn(|at| self.counter.wrapping_add(at as u128));
+        let [mut a, mut b, mut c, mut d] =
+            [0, 32, 64, 96].map(|shift| counters.map(|counter| (counter >> shift) as u32));
         let mut key = [self.key as u32, (self.key >> 32) as u32];
         for _ in 0..10 {
-            let first = u64::from(words[0]) * 0xD251_1F53;
-            let second = u64::from(words[2]) * 0xCD9E_8D57;
-            let mix = |product: u64, word: u32, key: u32| (product >> 32) as u32 ^ word ^ key;
-            words = [
-                mix(second, words[1], key[0]),
-                second as u32,
-                mix(first, words[3], key[1]),
-                first as u32,
-            ];
+            for at in 0..N {
+                let first = u64::from(a[at]) * 0xD251_1F53;
+                let second = u64::from(c[at]) * 0xCD9E_8D57;
+                a[at] = (second >> 32) as u32 ^ b[at] ^ key[0];
+                c[at] = (first >> 32) as u32 ^ d[at] ^ key[1];
+                (b[at], d[at]) = (second as u32, first as u32);
+            }
             key = [key[0].wrapping_add(0x9E37_79B9), key[1].wrapping_add(0xBB67_AE85)];
         }
-        self.counter = self.counter.wrapping_add(1);
-        words
+        self.counter = self.counter.wrapping_add(N as u128);
+        from_fn(|at| [a[at], b[at], c[at], d[at]])
     }
 
     /// The words of one block after the other, without end.

@@ -4,7 +4,9 @@ use tenfold_ir::{DType, Result, Tensor};
 use tenfold_tensor::Element;
 
 use super::philox::{Philox, normal_doubles, normals, unit, unit_doubles, wide};
+use crate::host::Host;
 use crate::ops::numbers::{narrow, repeated};
+use crate::ops::pixels::fill_parts;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Law {
@@ -34,13 +36,37 @@ fn truncated<T: Copy + Into<f64>, const N: usize>(pair: impl FnMut() -> [T; 2]) 
     std::array::from_fn(|_| kept.next().expect("the numbers have no end"))
 }
 
-pub fn draw(law: Law, mut philox: Philox, shape: &[usize], dtype: DType) -> Result<Tensor> {
+/// Dropout draws one of these for each element of a layer, so threads share the work.
+fn uniform(host: &Host, philox: Philox, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    const GROUP: usize = 16;
+    const PART: usize = 256 * GROUP;
+    const NANOS: usize = 2;
+    let count = tenfold_tensor::element_count(shape)?;
+    let parts = count.div_ceil(PART).max(1);
+    let length = count.div_ceil(parts).next_multiple_of(GROUP);
+    let mut elements = repeated(&[parts, length], 0.0)?;
+    fill_parts(host, &mut elements, (parts, NANOS), |part, slots| {
+        let mut philox = philox.skipped((part * length / 4) as u64);
+        for group in slots.as_chunks_mut::<GROUP>().0 {
+            let words = philox.blocks::<{ GROUP / 4 }>();
+            *group = std::array::from_fn(|at| unit(words[at / 4][at % 4], dtype));
+        }
+    });
+    elements.truncate(count);
+    narrow(shape, elements, dtype)
+}
+
+pub fn draw(
+    host: &Host,
+    law: Law,
+    mut philox: Philox,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<Tensor> {
     match (law, dtype) {
         _ if dtype.is_integer() => integers(philox, shape, dtype, 0, None),
         (Law::Uniform, DType::F64) => in_groups(shape, dtype, |_| unit_doubles(philox.block())),
-        (Law::Uniform, _) => {
-            in_groups(shape, dtype, |_| philox.block().map(|word| unit(word, dtype)))
-        }
+        (Law::Uniform, _) => uniform(host, philox, shape, dtype),
         (Law::Normal, DType::F64) => in_groups(shape, dtype, |_| normal_doubles(philox.block())),
         (Law::Normal, _) => in_groups(shape, dtype, |_| {
             let words = philox.block();

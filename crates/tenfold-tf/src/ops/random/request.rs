@@ -150,7 +150,7 @@ impl Request<'_> {
         }
     }
 
-    pub fn run(self, start: Start) -> Result<Tensor> {
+    pub fn run(self, host: &Host, start: Start) -> Result<Tensor> {
         let ty = self.infer()?;
         let (shape, dtype) =
             (ty.static_dims()?, ty.dtype().ok_or_else(|| error!("cannot give a {ty}"))?);
@@ -159,8 +159,8 @@ impl Request<'_> {
         match self {
             Request::Shuffled(value) => shuffle(value.data()?, start),
             _ if count == 0 => Ok(Tensor::full(dtype, &shape, 0)?),
-            Request::Floats(_, law, _) => plain::draw(law, start_elements()?, &shape, dtype),
-            Request::Bits(..) => plain::draw(Law::Uniform, start_elements()?, &shape, dtype),
+            Request::Floats(_, law, _) => plain::draw(host, law, start_elements()?, &shape, dtype),
+            Request::Bits(..) => plain::draw(host, Law::Uniform, start_elements()?, &shape, dtype),
             Request::Between(_, [low, high]) => {
                 let (low, high) = (low.i64s()?[0], high.i64s()?[0]);
                 ensure!(low < high, "needs 'minval' below 'maxval', but got {low} and {high}");

@@ -91,7 +91,7 @@ macro_rules! random_ops {
 
             fn run(&self, host: &Host) -> Result<Tensor> {
                 let (source, request) = self.parts();
-                request.run(&|blocks| source.start(host, blocks))
+                request.run(host, &|blocks| source.start(host, blocks))
             }
         }
     )*};

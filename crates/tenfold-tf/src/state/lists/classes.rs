@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tenfold_ir::func::Function;
 use tenfold_ir::{Context, DType, Module, Op, Result, Type, TypeKind, Value, ensure, error};
 
-use super::{Lists, acts_on_lists, is_list};
+use super::{Lists, is_list, is_list_op};
 use crate::state::control_flow::{Flow, yielded};
 
 /// What all lists of a group share.
@@ -27,14 +27,14 @@ impl Classes {
         let mut groups = Groups::default();
         ops.iter().for_each(|&op| groups.join_at(module, op));
         let mut members: FxHashMap<Value, Vec<Op>> = FxHashMap::default();
-        for &op in ops.iter().filter(|&&op| acts_on_lists(module, op)) {
+        for &op in ops.iter().filter(|&&op| is_list_op(module, op)) {
             let list = lists_of(module, op).next();
             list.into_iter()
                 .for_each(|list| members.entry(groups.find(list)).or_default().push(op));
         }
         let mut on_host = FxHashSet::default();
         for &op in &ops[1..] {
-            let is_followed = acts_on_lists(module, op)
+            let is_followed = is_list_op(module, op)
                 || Flow::of_regions(module, op).is_some()
                 || (module.next_op(op).is_none()
                     && module
@@ -57,7 +57,7 @@ impl Classes {
             }
         }
         let mut classes = FxHashMap::default();
-        for &op in ops.iter().filter(|&&op| acts_on_lists(module, op)) {
+        for &op in ops.iter().filter(|&&op| is_list_op(module, op)) {
             if let Some(group) = lists_of(module, op).next().map(|list| groups.find(list))
                 && !classes.contains_key(&group)
                 && !on_host.contains(&group)
@@ -84,7 +84,7 @@ impl Classes {
     /// Whether `op` works on a list that is decomposed.
     pub fn covers(&self, module: &Module, op: Op) -> bool {
         let mut values = module.operands(op).iter().chain(module.results(op));
-        acts_on_lists(module, op) && values.any(|value| self.0.contains_key(value))
+        is_list_op(module, op) && values.any(|value| self.0.contains_key(value))
     }
 }
 
@@ -209,7 +209,7 @@ impl Groups {
 
     fn join_at(&mut self, module: &Module, op: Op) {
         let Some(flow) = Flow::of_regions(module, op) else {
-            return self.join(lists_of(module, op).filter(|_| acts_on_lists(module, op)));
+            return self.join(lists_of(module, op).filter(|_| is_list_op(module, op)));
         };
         for (index, &result) in
             module.results(op).iter().enumerate().filter(|&(_, &result)| is_list(module.ty(result)))

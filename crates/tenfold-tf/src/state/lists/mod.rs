@@ -28,7 +28,7 @@ use self::operations::{List, Rewrite};
 use super::control_flow::{
     Flow, add_operand, entry_functions, in_regions, remove_unused_in, yield_also, yielded,
 };
-use crate::ops::{Identity, ZerosLike};
+use crate::ops::Identity;
 use crate::runtime::ids::is_variant as is_list;
 use crate::term::{ORIGIN, Term, Terms};
 
@@ -55,13 +55,8 @@ pub fn is_list_op(module: &Module, op: Op) -> bool {
     module.def(op).is_some_and(|def| {
         def.name.starts_with("tf.TensorList")
             || def.name == "tf.EmptyTensorList"
-            || (def.name == "tf.AddN" && gives_list(module, op))
+            || (["tf.AddN", "tf.ZerosLike"].contains(&def.name) && gives_list(module, op))
     })
-}
-
-/// Also takes in `tf.ZerosLike`, which is no list op because it works on other variants too.
-fn acts_on_lists(module: &Module, op: Op) -> bool {
-    is_list_op(module, op) || (module.is::<ZerosLike>(op) && gives_list(module, op))
 }
 
 fn gives_list(module: &Module, op: Op) -> bool {

@@ -1,0 +1,1 @@
+"""Compares training in Tenfold with training in TensorFlow."""

@@ -45,7 +45,7 @@ def check(program: Tenfold, path: Path) -> bool:
     )
     kernels = "reference" if is_integer else "xnnpack"
     runner = runners.interpreter(data, kernels, experimental_preserve_all_tensors=is_integer)
-    inputs = {each["name"]: _sample(random, each) for each in runner.get_input_details()}
+    inputs = {each["name"]: sample(random, each) for each in runner.get_input_details()}
     try:
         [expected] = runners.invoke(runner, [inputs])
     except RuntimeError as error:
@@ -67,7 +67,7 @@ def check(program: Tenfold, path: Path) -> bool:
     return lost is None
 
 
-def _sample(random: np.random.Generator, port: Any) -> runners.Array:
+def sample(random: np.random.Generator, port: Any) -> runners.Array:
     """Floats lie around zero: the logarithm of a spectrum is ill conditioned for other noise."""
     shape, dtype = port["shape"], port["dtype"]
     values = random.uniform(-1, 1, shape) if dtype == np.float32 else random.integers(0, 100, shape)

@@ -40,15 +40,16 @@ enum Ingredient {
 struct Key {
     recipe: Vec<Ingredient>,
     scale: Vec<u32>,
-    algorithm: Option<ConvAlgorithm>,
+    /// Whatever else decides how it is packed.
+    form: String,
 }
 
 impl Key {
     /// A name for the weight as a `T` that holds in other processes, where addresses differ.
     fn lasting_name<T>(&self, sources: &[Tensor], shelf: &dyn Shelf) -> u128 {
-        let Key { recipe, scale, algorithm } = self;
+        let Key { recipe, scale, form } = self;
         let mut hasher = Xxh3Default::new();
-        (std::any::type_name::<T>(), scale, algorithm).hash(&mut hasher);
+        (std::any::type_name::<T>(), scale, form).hash(&mut hasher);
         for ingredient in recipe {
             match ingredient {
                 Ingredient::Contents(_) | Ingredient::Address(..) => None,
@@ -143,7 +144,7 @@ impl Engine {
         view: &View,
         scale: Option<&[f32]>,
     ) -> Result<Arc<Packed<PackedMatrix>>> {
-        self.packed(graph, view, scale, None, |data, consumed| {
+        self.packed(graph, view, scale, String::new(), |data, consumed| {
             PackedMatrix::pack(&self.context, matrix(data, &view.axes), scale, consumed)
         })
     }
@@ -156,26 +157,24 @@ impl Engine {
         scale: Option<&[f32]>,
         algorithm: ConvAlgorithm,
     ) -> Result<Arc<Packed<PackedFilter>>> {
-        self.packed(graph, view, scale, Some(algorithm), |data, _| {
+        self.packed(graph, view, scale, format!("{algorithm:?}"), |data, _| {
             PackedFilter::pack(&self.context, algorithm, filter(data, &view.axes), scale)
         })
     }
 
-    fn packed<T: Storable + Send + Sync + 'static>(
+    /// What `pack` makes of the elements of a constant, from the view's first on.
+    pub(crate) fn packed<E: bytemuck::Pod, T: Storable + Send + Sync + 'static>(
         &self,
         graph: &Graph,
         view: &View,
         scale: Option<&[f32]>,
-        algorithm: Option<ConvAlgorithm>,
-        pack: impl FnOnce(&[f32], &(dyn Fn(Range<usize>) + Sync)) -> T,
+        form: String,
+        pack: impl FnOnce(&[E], &(dyn Fn(Range<usize>) + Sync)) -> T,
     ) -> Result<Arc<Packed<T>>> {
         let (mut recipe, mut sources) = (Vec::new(), Vec::new());
         describe(graph, view, &mut recipe, &mut sources);
-        let key = Key {
-            recipe,
-            scale: bytemuck::cast_slice(scale.unwrap_or_default()).to_vec(),
-            algorithm,
-        };
+        let key =
+            Key { recipe, scale: bytemuck::cast_slice(scale.unwrap_or_default()).to_vec(), form };
         // Held while packing, so that two threads that need one weight pack it once.
         let mut live = lock(&self.weights.live);
         let known = live.get(&key).and_then(Weak::upgrade);
@@ -207,16 +206,16 @@ impl Engine {
         Ok(packed)
     }
 
-    fn pack<T>(
+    fn pack<E: bytemuck::Pod, T>(
         &self,
         graph: &Graph,
         view: &View,
-        pack: impl FnOnce(&[f32], &(dyn Fn(Range<usize>) + Sync)) -> T,
+        pack: impl FnOnce(&[E], &(dyn Fn(Range<usize>) + Sync)) -> T,
     ) -> Result<T> {
-        tenfold_tensor::limits::check_allocation(view.len(), size_of::<f32>())?;
+        tenfold_tensor::limits::check_allocation(view.len(), size_of::<E>())?;
         let tensor = self.evaluate(graph, view)?;
         let release = |elements: Range<usize>| {
-            let byte = |element: usize| (view.offset + element) * size_of::<f32>();
+            let byte = |element: usize| (view.offset + element) * size_of::<E>();
             tensor
                 .buffer()
                 .inspect(|buffer| buffer.release(byte(elements.start)..byte(elements.end)));

@@ -1,7 +1,7 @@
 //! The checks that make kernels safe to call. Sizes saturate, so an overflow fails a check.
 
 /// The product of `sizes`.
-pub(crate) fn volume<const N: usize>(sizes: [usize; N]) -> usize {
+pub fn volume<const N: usize>(sizes: [usize; N]) -> usize {
     sizes.into_iter().fold(1, usize::saturating_mul)
 }
 
@@ -21,7 +21,7 @@ pub(crate) fn extent(axes: impl IntoIterator<Item = (usize, usize)>) -> usize {
 /// Panics unless a view with these `(size, stride)` axes lies within `len` elements.
 #[inline]
 #[track_caller]
-pub(crate) fn check_view(name: &str, len: usize, axes: impl IntoIterator<Item = (usize, usize)>) {
+pub fn check_view(name: &str, len: usize, axes: impl IntoIterator<Item = (usize, usize)>) {
     let needed = extent(axes);
     assert!(needed <= len, "the {name} needs {needed} elements, but has {len}");
 }
@@ -48,6 +48,6 @@ pub(crate) fn check_output(
 /// Panics unless a dense operand has exactly the elements of its shape.
 #[inline]
 #[track_caller]
-pub(crate) fn check_dense<const N: usize>(name: &str, len: usize, shape: [usize; N]) {
+pub fn check_dense<const N: usize>(name: &str, len: usize, shape: [usize; N]) {
     assert!(volume(shape) == len, "the {name} has the shape {shape:?}, but {len} elements");
 }

@@ -72,3 +72,11 @@ pub use threads::{Context, FlushSubnormals, Span, ThreadPool};
 pub use tuning::{Choice, Probe, Tuning};
 pub use vector::{Activation, ReduceOp};
 pub use window::WindowAxis;
+
+/// What the kernels of other crates are built from.
+pub mod parts {
+    pub use crate::bounds::{check_dense, check_view, volume};
+    pub use crate::scratch::Scratch;
+    pub use crate::simd::prefetch_far;
+    pub use crate::threads::{RoundDown, Shared, part};
+}

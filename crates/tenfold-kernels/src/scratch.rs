@@ -13,7 +13,7 @@ thread_local! {
 pub(crate) const LINE: usize = 16;
 
 /// Aligned regions of working memory with arbitrary contents, borrowed until this is dropped.
-pub(crate) struct Scratch(Option<AlignedBuffer>);
+pub struct Scratch(Option<AlignedBuffer>);
 
 impl Scratch {
     /// Borrows one region of `f32` for each length, and returns their addresses.

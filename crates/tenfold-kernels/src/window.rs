@@ -32,19 +32,19 @@ impl WindowAxis {
     }
 
     /// The distance that the window covers.
-    pub(crate) fn span(&self) -> usize {
+    pub fn span(&self) -> usize {
         (self.window - 1) * self.dilation + 1
     }
 
     /// The input position of a tap. In the padding it is `input` or more, by wrapping if need be.
     #[inline(always)]
-    pub(crate) fn position(&self, output: usize, tap: usize) -> usize {
+    pub fn position(&self, output: usize, tap: usize) -> usize {
         (output * self.stride + tap * self.dilation).wrapping_sub(self.padding[0])
     }
 
     /// The taps that fall inside the image.
     #[inline(always)]
-    pub(crate) fn taps_inside(&self, output: usize) -> Range<usize> {
+    pub fn taps_inside(&self, output: usize) -> Range<usize> {
         let taps_before = |edge: usize| {
             let distance = edge.saturating_sub(output * self.stride);
             self.window.min(if self.dilation == 1 {
@@ -57,7 +57,7 @@ impl WindowAxis {
     }
 
     /// The outputs whose taps all fall inside the image.
-    pub(crate) fn interior(&self) -> Range<usize> {
+    pub fn interior(&self) -> Range<usize> {
         let room = (self.padding[0] + self.input).checked_sub(self.span());
         let end = room.map_or(0, |room| room / self.stride + 1);
         self.padding[0].div_ceil(self.stride).min(end)..end
@@ -70,7 +70,7 @@ impl WindowAxis {
     }
 
     /// Whether each output reads the input at its own position, and nothing else.
-    pub(crate) fn is_pointwise(&self) -> bool {
+    pub fn is_pointwise(&self) -> bool {
         self.window == 1 && self.stride == 1 && self.padding == [0, 0]
     }
 }

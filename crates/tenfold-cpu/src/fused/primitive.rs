@@ -2,6 +2,7 @@
 //! reference loop instead.
 
 use half::{bf16, f16};
+use tenfold_integer::{Elementwise, Kernels};
 use tenfold_kernels::vector::{
     self, ActivationFn, BinaryFn, BinaryOp, Operands, ReduceOp, UnaryFn, UnaryOp,
 };
@@ -18,6 +19,7 @@ pub enum Primitive {
     Binary(BinaryFn),
     Activation(ActivationFn, Activation),
     Select(SelectFn),
+    Integer(&'static Kernels, Elementwise),
     /// Copies a tile whose columns are this far apart.
     Load(LoadFn, usize),
 }
@@ -49,10 +51,10 @@ macro_rules! with_type {
         }
     };
     ($dtype:expr, integers, $t:ident => $body:expr) => {
-        with_type!($dtype, [U8 u8, I32 i32, U32 u32, I64 i64], $t => $body)
+        with_type!($dtype, [I8 i8, U8 u8, I16 i16, I32 i32, U32 u32, I64 i64], $t => $body)
     };
     ($dtype:expr, numbers, $t:ident => $body:expr) => {
-        with_type!($dtype, [U8 u8, I32 i32, U32 u32, I64 i64, F32 f32, F64 f64], $t => $body)
+        with_type!($dtype, [I8 i8, U8 u8, I16 i16, I32 i32, U32 u32, I64 i64, F32 f32, F64 f64], $t => $body)
     };
 }
 
@@ -67,11 +69,15 @@ impl Primitive {
             (ScalarOp::Activation(activation), DType::F32) => {
                 Primitive::Activation(vector::activation(isa), activation)
             }
+            (ScalarOp::Integer(op), _) => Primitive::Integer(Kernels::best(isa), op),
             (ScalarOp::Libm(op), DType::F32) => libm_primitive(op),
             (ScalarOp::Binary(op), DType::F64) => double_arithmetic(op)?,
             (ScalarOp::Binary(op), _) => integer_arithmetic(op, from)?,
             (ScalarOp::Unary(UnaryOp::Neg), _) => {
                 with_type!(from, integers, T => unary!(map, T::wrapping_neg))
+            }
+            (ScalarOp::Unary(UnaryOp::Abs), _) => {
+                with_type!(from, [I32 i32, I64 i64], T => unary!(map, T::wrapping_abs))
             }
             (ScalarOp::Remainder, _) => {
                 with_type!(from, integers, T => binary!(|a: T, b| if b == 0 { a } else { a.wrapping_rem(b) }))
@@ -148,13 +154,16 @@ fn integer_arithmetic(op: BinaryOp, dtype: DType) -> Option<Primitive> {
 }
 
 fn bit_primitive(op: BitOp, dtype: DType) -> Option<Primitive> {
-    Some(with_type!(dtype, [Bool u8, U8 u8, I32 u32, U32 u32, I64 u64, U64 u64], T => {
+    Some(with_type!(dtype, [Bool u8, U8 u8, I16 u16, I32 u32, U32 u32, I64 u64, U64 u64], T => {
         match op {
             BitOp::And => binary!(|a: T, b| a & b),
             BitOp::Or => binary!(|a: T, b| a | b),
             BitOp::Xor => binary!(|a: T, b| a ^ b),
             BitOp::ShiftLeft => binary!(|a: T, b| if b < T::BITS as T { a << b } else { 0 }),
             BitOp::ShiftRightLogical => binary!(|a: T, b| if b < T::BITS as T { a >> b } else { 0 }),
+            BitOp::ShiftRightArithmetic => {
+                binary!(|a: T, b| (a.cast_signed() >> b.min(T::BITS as T - 1)).cast_unsigned())
+            }
         }
     }))
 }
@@ -174,7 +183,8 @@ fn conversion(from: DType, to: DType) -> Option<Primitive> {
         (DType::F32, DType::F16) => unary!(map, f16::from_f32),
         (DType::BF16, DType::F32) => unary!(map, bf16::to_f32),
         (DType::F32, DType::BF16) => unary!(map, bf16::from_f32),
-        (DType::I8, DType::F32) => unary!(map, |a: i8| f32::from(a)),
+        (DType::I4, DType::I8) => unary!(map, |a: i8| a << 4 >> 4),
+        (DType::I4, DType::I32) => unary!(map, |a: i8| i32::from(a << 4 >> 4)),
         (_, DType::Bool) => with_type!(from, numbers, T => unary!(map, |a: T| a != T::default())),
         _ => {
             with_type!(as_byte(from), numbers, T => with_type!(to, numbers, R => unary!(map, |a: T| a as R)))

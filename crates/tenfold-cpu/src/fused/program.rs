@@ -161,6 +161,12 @@ impl Instruction {
                     f(activation, rows, columns, a, from, result, to)
                 }
                 Primitive::Load(f, across) => f(rows, columns, a, [from, across], result, to),
+                Primitive::Integer(kernels, ref op) => {
+                    let (b, right) = operand(self.operands.len() - 1);
+                    let (operands, result) =
+                        ([(a.cast(), from), (b.cast(), right)], (result.cast(), to));
+                    op.run(kernels, &tenfold_integer::Tile { rows, columns, operands, result });
+                }
                 Primitive::Select(f) => f(rows, columns, [0, 1, 2].map(operand), result, to),
                 Primitive::Binary(f) => {
                     let (b, right) = operand(1);

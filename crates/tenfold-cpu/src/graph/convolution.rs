@@ -79,7 +79,7 @@ impl Graph {
         groups: usize,
     ) -> View {
         let (image, window) =
-            self.absorb_padding(image, window).unwrap_or_else(|| (image.clone(), window));
+            self.absorb_padding(image, window, 0.0).unwrap_or_else(|| (image.clone(), window));
         let (depth, columns) = (filter.axes[2].size, filter.axes[3].size);
         let dims = output_dims(&image, window, columns);
         let image = self.make_dense(&image);
@@ -110,8 +110,11 @@ impl Graph {
 
     /// The maximum or the sum of each window of an NHWC image.
     pub fn pool(&mut self, image: &View, window: [Window; 2], op: PoolOp) -> View {
+        if let Some(kind) = super::short_kind(self.dtype(image)) {
+            return self.integer_max_pool(image, window, kind);
+        }
         let is_padded = window.iter().any(|window| window.padding != [0, 0]);
-        let (image, window, op) = match (self.absorb_padding(image, window), op) {
+        let (image, window, op) = match (self.absorb_padding(image, window, 0.0), op) {
             (Some((image, window)), PoolOp::Sum) => (image, window, op),
             (Some((image, window)), PoolOp::Max) if !is_padded => {
                 (image, window, PoolOp::MaxWithZeroPadding)
@@ -123,8 +126,13 @@ impl Graph {
         self.add(NodeOp::Pool { op, window }, [image], DType::F32, &dims)
     }
 
-    fn absorb_padding(&self, image: &View, mut window: [Window; 2]) -> Option<(View, [Window; 2])> {
-        let (inner, margins) = self.without_zero_padding(image)?;
+    pub(super) fn absorb_padding(
+        &self,
+        image: &View,
+        mut window: [Window; 2],
+        fill: f64,
+    ) -> Option<(View, [Window; 2])> {
+        let (inner, margins) = self.without_padding(image, fill)?;
         let [[0, 0], rows, columns, [0, 0]] = margins[..] else { return None };
         for (window, margin) in window.iter_mut().zip([rows, columns]) {
             window.padding = [window.padding[0] + margin[0], window.padding[1] + margin[1]];

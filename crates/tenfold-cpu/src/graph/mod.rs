@@ -8,6 +8,7 @@ mod activation;
 mod attention;
 mod convolution;
 mod elementwise;
+mod integer;
 mod movement;
 mod op;
 mod product;
@@ -16,6 +17,7 @@ mod softmax;
 
 pub use convolution::Window;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+pub use integer::{IntegerOp, IntegerProduct, IntegerStage, Operand, Right, Spread, short_kind};
 pub use movement::Padding;
 pub use op::*;
 use smallvec::SmallVec;

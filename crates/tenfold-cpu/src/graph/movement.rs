@@ -91,15 +91,15 @@ impl Graph {
         })
     }
 
-    /// If `view` is a tensor with zeros added at the ends of its axes: that tensor, and how many
-    /// zeros stand before and after each axis.
-    pub fn without_zero_padding(&self, view: &View) -> Option<(View, Vec<[usize; 2]>)> {
+    /// If `view` is a tensor with `fill` added at the ends of its axes: that tensor, and how many
+    /// elements stand before and after each axis.
+    pub fn without_padding(&self, view: &View, fill: f64) -> Option<(View, Vec<[usize; 2]>)> {
         let node = self.node(view);
         let (NodeOp::Assemble(places), [background, inner]) = (&node.op, &node.inputs[..]) else {
             return None;
         };
-        let is_zero = self.uniform(background) == Some(0.0) && background.len() == node.len;
-        if !is_zero || view.offset != 0 || view.len() != node.len || view.rank() != inner.rank() {
+        let is_filled = self.uniform(background) == Some(fill) && background.len() == node.len;
+        if !is_filled || view.offset != 0 || view.len() != node.len || view.rank() != inner.rank() {
             return None;
         }
         // The view may have been transposed since, so its axes are found by their strides.

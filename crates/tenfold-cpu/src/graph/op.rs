@@ -6,7 +6,7 @@ use tenfold_kernels::vector::{BinaryOp, ReduceOp, UnaryOp};
 use tenfold_kernels::{Activation, ConvGeometry, PoolOp};
 use tenfold_tensor::{Dims, Tensor};
 
-use super::{NodeId, Window};
+use super::{IntegerOp, NodeId, Window};
 use crate::view::{Axes, View};
 
 #[derive(Debug, Clone)]
@@ -57,6 +57,7 @@ pub enum NodeOp {
     },
     /// Inputs: the operand, its index vectors, and a window of updates for each, all dense.
     Scatter(Box<Scatter>),
+    Integer(Box<IntegerOp>),
     /// An op that runs its reference loop. Its [`NodeOp::Result`]s follow it directly.
     Interpreted(Box<Interpreted>),
     Result,
@@ -85,6 +86,7 @@ pub enum ScalarOp {
     Compare(Comparison),
     Bits(BitOp),
     Libm(LibmOp),
+    Integer(tenfold_integer::Elementwise),
     Remainder,
     Select,
     /// To the node's element type.
@@ -107,6 +109,7 @@ pub enum BitOp {
     Xor,
     ShiftLeft,
     ShiftRightLogical,
+    ShiftRightArithmetic,
 }
 
 /// Functions that have no vector form, but should not break a fused loop in two.

@@ -29,6 +29,11 @@ impl Graph {
         let around = input.transpose(&[outer, &reduced, inner].concat());
         let result = if count == 1 {
             input.transpose(&kept)
+        } else if op == ReduceOp::Sum
+            && let Some(sums) =
+                self.integer_sum(&around, [size(outer), count, size(inner)], &kept_dims)
+        {
+            sums
         } else if dtype == DType::F32 && size(inner) > 1 && around.is_dense() {
             let blocks = self.reshape(&around, &[size(outer), count, size(inner)]);
             self.add(NodeOp::ReduceMiddle(op), [blocks], dtype, &kept_dims)

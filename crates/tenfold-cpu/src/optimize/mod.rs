@@ -2,6 +2,7 @@
 
 mod epilogue;
 mod loops;
+mod pipelines;
 mod separable;
 mod short_rows;
 
@@ -18,6 +19,7 @@ pub fn run(engine: &Engine, graph: &mut Graph, results: &[View]) -> Result<()> {
     let reads = graph.count_reads(results);
     if engine.context.tuning().joins_separable == 1 {
         separable::join_separable_convolutions(graph, &reads);
+        pipelines::join_integer_ops(graph, &reads);
     }
     short_rows::lengthen_short_rows(graph, &reads)
 }

@@ -6,6 +6,7 @@ mod copy;
 mod epilogue;
 mod fourier;
 mod gather;
+mod integer;
 mod interpreted;
 mod product;
 mod reduce;
@@ -41,6 +42,7 @@ pub fn for_node(
         NodeOp::Select(selection) => Box::new(select::Select::new(graph, id, *selection)),
         NodeOp::Gather(gather) => Box::new(gather::Gather::new(graph, id, gather)),
         NodeOp::Scatter(scatter) => Box::new(scatter::Scatter::new(graph, id, scatter)),
+        NodeOp::Integer(op) => integer::step(engine, graph, id, op)?,
         NodeOp::TopK(k) => Box::new(top_k::TopK::new(node, id, *k)),
         NodeOp::Interpreted(op) => match fourier::Fourier::new(graph, node, op, module) {
             Some(transform) => Box::new(transform),

@@ -14,7 +14,7 @@ pub(super) fn translate(graph: &mut Graph, name: &str, op: &Plain) -> Option<Vie
     let spread =
         |view: &View| if view.rank() == 0 { view.broadcast(&op.dims, []) } else { view.clone() };
     match name {
-        "stablehlo.convert" => graph.convert(&inputs[0], dtype),
+        "stablehlo.convert" => graph.narrow(&inputs[0], dtype),
         "stablehlo.select" => graph.map(
             ScalarOp::Select,
             &[spread(&inputs[0]), inputs[1].clone(), inputs[2].clone()],
@@ -70,6 +70,7 @@ pub(super) fn scalar_op(name: &str, dtype: DType) -> Option<ScalarOp> {
         "xor" => Bits(BitOp::Xor),
         "shift_left" => Bits(BitOp::ShiftLeft),
         "shift_right_logical" => Bits(BitOp::ShiftRightLogical),
+        "shift_right_arithmetic" => Bits(BitOp::ShiftRightArithmetic),
         "negate" => Unary(UnaryOp::Neg),
         "abs" => Unary(UnaryOp::Abs),
         "sqrt" => Unary(UnaryOp::Sqrt),

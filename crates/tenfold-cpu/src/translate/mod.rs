@@ -4,8 +4,10 @@
 mod backward;
 mod control_flow;
 mod elementwise;
+mod integer;
 mod movement;
 mod product;
+mod quantized;
 mod reduce;
 mod scatter;
 mod selection;
@@ -121,6 +123,9 @@ impl Translator<'_> {
         );
         ensure!(self.module.def(op).is_some(), "{} is not a supported op", self.module.name(op));
         let inputs = self.views_of(self.module.operands(op))?;
+        if self.module.name(op) == "tenfold.check" && self.graph.always_holds(&inputs[0]) {
+            return Ok(Vec::new());
+        }
         if let Some(results) = self
             .control_flow(op, &inputs)?
             .or_else(|| self.selection(op, &inputs))
@@ -155,15 +160,16 @@ impl Translator<'_> {
             graph.node(input).dtype.is_some()
                 && (input.len() > 0 || name == "stablehlo.concatenate")
         };
-        if !module.operands(op).iter().chain([&result]).all(is_plain)
-            || !inputs.iter().all(has_elements)
-        {
-            return None;
-        }
+        inputs.iter().all(has_elements).then_some(())?;
         let plain = Plain { module, op, inputs, dtype, dims };
+        if !module.operands(op).iter().chain([&result]).all(is_plain) {
+            return quantized::translate(graph, name, &plain)
+                .filter(|view| view.dims() == plain.dims);
+        }
         let families = [
             elementwise::translate,
             backward::translate,
+            integer::translate,
             movement::translate,
             product::translate,
             reduce::translate,

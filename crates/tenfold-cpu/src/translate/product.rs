@@ -54,7 +54,7 @@ fn dot(graph: &mut Graph, op: &Plain, left: &View, right: &View) -> Option<View>
 }
 
 /// An operand of a product, with the role of each axis.
-struct Side<'a> {
+pub(super) struct Side<'a> {
     view: &'a View,
     batch: &'a [usize],
     depth: &'a [usize],
@@ -62,16 +62,16 @@ struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn new(view: &'a View, batch: &'a [usize], depth: &'a [usize]) -> Side<'a> {
+    pub fn new(view: &'a View, batch: &'a [usize], depth: &'a [usize]) -> Side<'a> {
         let free = (0..view.rank()).filter(|axis| !batch.contains(axis) && !depth.contains(axis));
         Side { view, batch, depth, free: free.collect() }
     }
 
-    fn as_left(&self) -> View {
+    pub fn as_left(&self) -> View {
         self.view.transpose(&[self.batch, &self.free, self.depth].concat())
     }
 
-    fn as_right(&self) -> View {
+    pub fn as_right(&self) -> View {
         self.view.transpose(&[self.batch, self.depth, &self.free].concat())
     }
 }

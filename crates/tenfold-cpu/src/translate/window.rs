@@ -7,7 +7,7 @@ use tenfold_tensor::{DType, Dims};
 
 use super::Plain;
 use super::product::is_small;
-use crate::graph::{Graph, Padding, ScalarOp, Window};
+use crate::graph::{Graph, Padding, ScalarOp, Window, short_kind};
 use crate::view::View;
 
 /// Running totals up to this long are added in order, as ordinary windows.
@@ -34,6 +34,9 @@ pub(super) fn translate(
         return Some(totals);
     }
     let pool_op = match combine {
+        ScalarOp::Binary(BinaryOp::Max) if is_identity && short_kind(op.dtype).is_some() => {
+            PoolOp::Max
+        }
         _ if !is_identity || op.dtype != DType::F32 => return None,
         ScalarOp::Binary(BinaryOp::Add) => PoolOp::Sum,
         ScalarOp::Binary(BinaryOp::Max) => PoolOp::Max,

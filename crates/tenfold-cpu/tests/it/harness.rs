@@ -48,6 +48,11 @@ pub fn check_on(
     body: impl for<'b> FnOnce(&'b Builder, &[Expr<'b>]) -> Vec<Expr<'b>>,
 ) -> Vec<String> {
     let (module, main) = program(inputs, body);
+    check_function(module, main, inputs)
+}
+
+#[track_caller]
+pub fn check_function(module: Module, main: Function, inputs: &[Tensor]) -> Vec<String> {
     let expected = interpreter::run(&module, main, inputs).unwrap();
     let mut kernels = Vec::new();
     for (isa, threads) in Isa::available().into_iter().flat_map(|isa| [(isa, 1), (isa, 3)]) {

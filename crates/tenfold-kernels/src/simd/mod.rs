@@ -266,7 +266,7 @@ pub(crate) fn prefetch<T>(address: *const T) {
 
 /// Asks for a cache line to be brought into L2. Any address is allowed.
 #[inline(always)]
-pub(crate) fn prefetch_far<T>(address: *const T) {
+pub fn prefetch_far<T>(address: *const T) {
     // SAFETY: a prefetch never faults, and every x86-64 CPU has it.
     #[cfg(target_arch = "x86_64")]
     unsafe {

@@ -90,7 +90,7 @@ impl std::fmt::Debug for Context {
 
 /// Part `index` of `0..items` cut into `parts` ranges whose lengths differ by one at most.
 #[inline]
-pub(crate) fn part(items: usize, parts: usize, index: usize) -> Range<usize> {
+pub fn part(items: usize, parts: usize, index: usize) -> Range<usize> {
     if parts == 1 {
         return 0..items;
     }
@@ -101,7 +101,7 @@ pub(crate) fn part(items: usize, parts: usize, index: usize) -> Range<usize> {
 
 /// Raw pointers that the tasks of one kernel share.
 #[derive(Clone, Copy)]
-pub(crate) struct Shared<T>(T);
+pub struct Shared<T>(T);
 
 // SAFETY: sharing an address is harmless. Each use of it is unsafe, and argues that tasks write
 // disjoint elements.

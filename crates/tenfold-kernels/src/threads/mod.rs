@@ -6,8 +6,7 @@ mod pool;
 mod spans;
 mod subnormals;
 
-pub use context::Context;
-pub(crate) use context::{Shared, part};
+pub use context::{Context, Shared, part};
 pub use pool::ThreadPool;
 pub use spans::Span;
-pub use subnormals::FlushSubnormals;
+pub use subnormals::{FlushSubnormals, RoundDown};

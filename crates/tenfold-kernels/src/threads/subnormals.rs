@@ -1,4 +1,4 @@
-//! The floating-point mode in which subnormal operands and results are zero.
+//! The floating-point modes: subnormals as zero, and rounding towards minus infinity.
 
 use std::marker::PhantomData;
 
@@ -8,24 +8,49 @@ use std::marker::PhantomData;
 /// many calls saves them the switch.
 #[must_use = "the mode is restored when the guard is dropped"]
 pub struct FlushSubnormals {
-    restore: Option<mode::Word>,
-    on_this_thread: PhantomData<*const ()>,
+    _switch: Switch,
 }
 
 impl FlushSubnormals {
     /// Switches the mode on.
     #[inline]
     pub fn enable() -> Self {
+        Self { _switch: Switch::to(|word| word | mode::FLUSH) }
+    }
+}
+
+/// Rounds every float result on this thread down, on x86-64 and AArch64, until it is dropped.
+#[must_use = "the mode is restored when the guard is dropped"]
+pub struct RoundDown {
+    _switch: Switch,
+}
+
+impl RoundDown {
+    /// Switches the mode on.
+    #[inline]
+    pub fn enable() -> Self {
+        Self { _switch: Switch::to(|word| word & !mode::ROUNDING | mode::DOWN) }
+    }
+}
+
+struct Switch {
+    restore: Option<mode::Word>,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl Switch {
+    #[inline]
+    fn to(change: impl Fn(mode::Word) -> mode::Word) -> Self {
         let before = mode::read();
-        let restore = (before | mode::FLUSH != before).then(|| {
-            mode::write(before | mode::FLUSH);
+        let restore = (change(before) != before).then(|| {
+            mode::write(change(before));
             before
         });
         Self { restore, on_this_thread: PhantomData }
     }
 }
 
-impl Drop for FlushSubnormals {
+impl Drop for Switch {
     #[inline]
     fn drop(&mut self) {
         if let Some(before) = self.restore {
@@ -41,6 +66,8 @@ mod mode {
     pub type Word = u32;
     /// MXCSR's flush-to-zero and denormals-are-zero bits.
     pub const FLUSH: Word = 0x8040;
+    pub const ROUNDING: Word = 3 << 13;
+    pub const DOWN: Word = 1 << 13;
 
     #[inline]
     pub fn read() -> Word {
@@ -52,7 +79,7 @@ mod mode {
 
     #[inline]
     pub fn write(word: Word) {
-        // SAFETY: the word came from `read`, with at most the flush bits added.
+        // SAFETY: the word came from `read`, with other bits for flushing or rounding.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const word, options(nostack)) };
     }
 }
@@ -64,6 +91,8 @@ mod mode {
     pub type Word = u64;
     /// FPCR's flush-to-zero bit.
     pub const FLUSH: Word = 1 << 24;
+    pub const ROUNDING: Word = 3 << 22;
+    pub const DOWN: Word = 2 << 22;
 
     #[inline]
     pub fn read() -> Word {
@@ -75,7 +104,7 @@ mod mode {
 
     #[inline]
     pub fn write(word: Word) {
-        // SAFETY: the word came from `read`, with at most the flush bit added.
+        // SAFETY: the word came from `read`, with other bits for flushing or rounding.
         unsafe { asm!("msr fpcr, {}", in(reg) word, options(nostack, preserves_flags)) };
     }
 }
@@ -84,6 +113,8 @@ mod mode {
 mod mode {
     pub type Word = u32;
     pub const FLUSH: Word = 0;
+    pub const ROUNDING: Word = 0;
+    pub const DOWN: Word = 0;
 
     pub fn read() -> Word {
         0

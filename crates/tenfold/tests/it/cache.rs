@@ -176,6 +176,27 @@ fn a_folder_that_takes_nothing_only_costs_time() {
 }
 
 #[test]
+fn integer_weights_come_from_the_cache() {
+    let hex: String = (0..64 * 64).map(|at| format!("{:02x}", at / 64 + at % 64)).collect();
+    let program = format!(
+        r#"func.func @main(%x: tensor<1x64xi8>) -> tensor<1x64xi32> {{
+          %w = stablehlo.constant dense<"0x{hex}"> : tensor<64x64xi8>
+          %y = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0]
+              : (tensor<1x64xi8>, tensor<64x64xi8>) -> tensor<1x64xi32>
+          return %y : tensor<1x64xi32>
+        }}"#
+    );
+    let folder = tempdir().unwrap();
+    let expected = Vec::from_iter((0..64).map(|column| -2 * (63 * 32 + 64 * column)));
+    for is_cached in [false, true] {
+        let model = cached(folder.path()).load_bytes(program.clone()).unwrap();
+        let y = model.run([("arg0", Tensor::from_vec(&[1, 64], vec![-2_i8; 64]).unwrap())]);
+        assert_eq!(y.unwrap()["result0"].as_slice::<i32>().unwrap(), expected);
+        assert_eq!(internal::memory(&model).restored_bytes > 0, is_cached);
+    }
+}
+
+#[test]
 fn many_fill_and_evict_one_folder_at_once() {
     let folder = tempdir().unwrap();
     let options = cached(folder.path()).cache_limit(60_000);

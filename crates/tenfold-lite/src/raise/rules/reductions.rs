@@ -107,7 +107,8 @@ const EXP_BITS: i32 = 24;
 /// How many steps each element is below the largest of its row.
 fn drops<'b>(n: &Node<'b>) -> Result<(Term<'b>, (i32, i32))> {
     let (x, (low, high)) = (n.x(0).cast(DType::I32), n.affine(0)?.range);
-    Ok((x.along("Max", &[-1], true) - x, (0, high.saturating_sub(low))))
+    // With the bound, a back end can tell that every drop is in a table.
+    Ok(((x.along("Max", &[-1], true) - x).at_least(0), (0, high.saturating_sub(low))))
 }
 
 fn exponentials<'b>(n: &Node<'b>, beta: f32) -> Result<Term<'b>> {

@@ -100,7 +100,10 @@ def openvino(path: Path, inputs: Inputs, threads: int) -> Call:
     source: Any = str(path)
     if path.suffix == ".tflite":
         source = core.read_model(source)
-        source.reshape({name: list(value.shape) for name, value in inputs.items()})
+        # It knows the file's tensors, and not the names in its signature.
+        [value] = inputs.values()
+        inputs = {source.input().get_any_name(): value}
+        source.reshape(list(value.shape))
     compiled = core.compile_model(source, "CPU", settings)
     request = compiled.create_infer_request()
     for name, value in inputs.items():

@@ -28,7 +28,7 @@ class Workload:
     @property
     def path(self) -> Path:
         """The file that Tenfold reads."""
-        quantized = cache.root() / "tflite-converted" / f"{self.name}.tflite"
+        quantized = cache.root() / "tflite-zoo" / f"{self.name}.tflite"
         return quantized if self.is_int8 else self.model.paths[0]
 
     @property

@@ -13,7 +13,7 @@ _FUSED = "BatchNormEx Conv2D Conv3D DepthwiseConv2dNative MatMul"
 _INTERNAL = ["_SwitchN", *(f"_Fused{name}" for name in _FUSED.split())]
 
 
-def _types(argument: Any) -> str:
+def typing(argument: Any) -> str:
     if argument.type_list_attr:
         return f"*{argument.type_list_attr}"
     count = f"{argument.number_attr}*" if argument.number_attr else ""
@@ -25,14 +25,19 @@ def _attribute(attribute: Any) -> str:
     return f"{attribute.name}={attribute.default_value.type}" if has_default else attribute.name
 
 
+def registered_ops() -> list[Any]:
+    """The definitions of the ops that a graph can hold, sorted by name."""
+    names = sorted({*dir(tf.raw_ops), *dir(gen_xla_ops), *_INTERNAL})
+    return [op for op in map(op_def_registry.get, names) if op is not None]
+
+
 def main() -> None:
     names = defaultdict(list)
-    for name in sorted({*dir(tf.raw_ops), *dir(gen_xla_ops), *_INTERNAL}):
-        op = op_def_registry.get(name)
-        if op is not None and not _LEFT_OUT.search(name):
-            inputs = " ".join(map(_types, op.input_arg))
-            outputs = " ".join(f"{output.name}:{_types(output)}" for output in op.output_arg)
-            names[f"{inputs}|{outputs}|{' '.join(map(_attribute, op.attr))}"].append(name)
+    for op in registered_ops():
+        if not _LEFT_OUT.search(op.name):
+            inputs = " ".join(map(typing, op.input_arg))
+            outputs = " ".join(f"{output.name}:{typing(output)}" for output in op.output_arg)
+            names[f"{inputs}|{outputs}|{' '.join(map(_attribute, op.attr))}"].append(op.name)
     for signature, ops in names.items():
         print(f"{' '.join(ops)}|{signature}")
 

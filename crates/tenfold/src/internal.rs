@@ -17,6 +17,7 @@ pub use crate::formats::has_tensorflow_ops;
 pub use crate::gradient::{Derivative, derivative};
 pub use crate::measure::*;
 pub use crate::serving::*;
+pub use crate::session::{ImportedPart, Session};
 pub use crate::to_lite::{tflite, tflite_with_flex};
 
 /// Every dialect and pass.

@@ -38,6 +38,7 @@ mod options;
 mod outputs;
 mod report;
 mod serving;
+mod session;
 mod signature;
 mod spec;
 mod startup;

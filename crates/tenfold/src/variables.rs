@@ -38,7 +38,7 @@ impl Drop for Turn<'_> {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -70,6 +70,11 @@ impl Store {
         let waited = self.given_back.wait_timeout_while(lock(&self.is_taken), PATIENCE, |it| *it);
         let (mut is_taken, _) = waited.unwrap_or_else(PoisonError::into_inner);
         (!std::mem::replace(&mut *is_taken, true)).then(|| Turn(self))
+    }
+
+    /// The value that the variable `name` was last given.
+    pub fn value(&self, name: &Name) -> Option<Tensor> {
+        lock(&self.values).get(name).cloned()
     }
 
     /// Adds the values of the variables `names` of `program` to `values`.

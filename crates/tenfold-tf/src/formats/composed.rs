@@ -1,47 +1,15 @@
 //! Imports a node whose op a library defines, as a call of a function that computes it.
 
-use prost::Message;
 use tenfold_ir::{
     Attributes, Declared, List, Name, NewOp, Result, Symbol, Type, Types, Value, error,
 };
 
 use super::import::Importer;
 use super::node::Results;
-use super::proto::{self, AttributeEntry, NodeDef};
+use super::proto::{self, AttributeEntry, ListedAttribute, ListedOp, NodeDef, OpList};
 use super::{attribute, signatures};
 use crate::composition::Library;
 use crate::ops::{PartitionedCall, StatefulPartitionedCall};
-
-/// The definitions that a MetaGraph has of the ops that it uses.
-#[derive(Clone, PartialEq, Message)]
-struct OpList {
-    #[prost(message, repeated, tag = "1")]
-    ops: Vec<ListedOp>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct ListedOp {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(message, repeated, tag = "3")]
-    outputs: Vec<ListedPort>,
-    #[prost(message, repeated, tag = "4")]
-    attributes: Vec<ListedAttribute>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct ListedPort {
-    #[prost(string, tag = "1")]
-    name: String,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct ListedAttribute {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(bytes = "bytes", optional, tag = "3")]
-    default: Option<bytes::Bytes>,
-}
 
 impl super::SavedModel {
     /// Lets the model have the ops that `library` defines.
@@ -120,7 +88,7 @@ impl Importer<'_> {
                 return Err(error.unwrap_or_else(|| error!("cannot read '{}'", entry.name)));
             }
         }
-        for ListedAttribute { name, default } in &listed.attributes {
+        for ListedAttribute { name, default, .. } in &listed.attributes {
             let is_missing = attributes.get(name).is_none() && taken.iter().any(|it| it == name);
             if let Some(value) = default.clone().filter(|_| is_missing) {
                 let entry = AttributeEntry { name: name.clone(), value };

@@ -18,6 +18,8 @@ pub struct GraphFile {
     pub producer: i32,
     /// Whether to import every function as a `tf_executor.graph`, and not only where that is needed.
     pub keeps_graphs: bool,
+    /// Whether a session holds the values of the variables, which are then imported without them.
+    pub is_live: bool,
     /// The nodes of the main graph to which loading gives a value, such as an asset's path.
     pub given: FxHashMap<String, Tensor>,
     /// The nodes that run, in turn, before the first call.
@@ -31,7 +33,7 @@ pub struct GraphFile {
     pub gradients: Vec<proto::RegisteredGradient>,
     /// Those objects, if functions are to be imported with their custom gradients.
     pub gradient_objects: Option<proto::ObjectGraph>,
-    functions: FxHashMap<String, Bytes>,
+    pub functions: FxHashMap<String, Bytes>,
 }
 
 impl GraphFile {
@@ -55,6 +57,7 @@ impl GraphFile {
             nodes,
             producer,
             keeps_graphs,
+            is_live: false,
             given,
             initializers,
             library,

@@ -54,18 +54,15 @@ pub fn import_effects(
     import_with(file, graph, variables, Request { feeds: vec![], fetches: vec![] }, effects)
 }
 
-fn import_with(
+/// Imports `request`, and runs the nodes `effects` too.
+pub fn import_with(
     file: &GraphFile,
     graph: &Graph,
     variables: &Variables,
     request: Request,
     effects: Vec<usize>,
 ) -> Result<Imported> {
-    let b = Builder::new(Module::new());
-    b.set_simplifies(false);
-    let (pending, seen, warnings) = Default::default();
-    let mut importer = Importer { b, file, variables, pending, seen, warnings };
-
+    let mut importer = Importer::new(file, variables);
     let (inputs, fed): (Vec<Port>, Vec<Output>) = request.feeds.into_iter().unzip();
     let (names, fetched): (Vec<String>, Vec<Output>) = request.fetches.into_iter().unzip();
     let mut name = String::from("main");
@@ -152,6 +149,13 @@ impl<'a> Scope<'_, 'a> {
 }
 
 impl Importer<'_> {
+    pub fn new<'a>(file: &'a GraphFile, variables: &'a Variables) -> Importer<'a> {
+        let b = Builder::new(Module::new());
+        b.set_simplifies(false);
+        let (pending, seen, warnings) = Default::default();
+        Importer { b, file, variables, pending, seen, warnings }
+    }
+
     /// Sees to it that the function `name` is imported.
     pub fn require_function(&mut self, name: &Name) -> Result<()> {
         if self.seen.insert(name.clone()) {
@@ -195,13 +199,18 @@ impl Importer<'_> {
         let awaited = effects.len();
         effects
             .extend(returned.iter().filter(|&&edge| !is_fed(edge)).filter_map(|edge| edge.node()));
-        let order = graph.order(&effects, is_fed)?;
+        let mut order = graph.order(&effects, is_fed)?;
+        if self.file.is_live && graph.function.is_empty() {
+            super::live::put_writes_last(graph, &mut order, is_fed)?;
+        }
 
         let results = graph.nodes.iter().map(|_| Results::None).collect();
         let mut scope = Scope { graph, returned: &returned, given, results, used: OnceCell::new() };
         self.b.move_to(Position::End(block));
+        let asks_for_graph =
+            |def| needs_graph(def) || (self.file.is_live && node::is_reference_variable(def));
         let is_graph =
-            self.file.keeps_graphs || order.iter().any(|&node| needs_graph(&graph.nodes[node]));
+            self.file.keeps_graphs || order.iter().any(|&node| asks_for_graph(&graph.nodes[node]));
         let values = match is_graph {
             true => self.graph(&mut scope, &order, &effects[..awaited])?,
             false => self.sequence(&mut scope, &order)?,

@@ -17,10 +17,11 @@ mod graph;
 mod graph_def;
 mod graph_file;
 mod import;
+mod live;
 mod lone_node;
 mod node;
 mod objects;
-mod proto;
+pub mod proto;
 mod restore;
 mod retrained;
 mod saved_graph;
@@ -40,19 +41,25 @@ pub(crate) mod wire;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Tensor, Type};
 
+pub use checkpoint::Checkpoint;
 pub use composite::{SPARSE_KEYS, ragged_key};
 pub use diff::{DiffOptions, diff};
-pub use export::attributes::element_number;
+pub use export::attributes::{element_number, shape_proto, tensor_proto};
+pub use export::bundle::write as write_checkpoint;
 pub use export::{AssetFile, Startup, export_graph_def, export_saved_model};
 pub use folder::Folder;
 pub use graph_def::{import_graph_def, is_graph_def};
+pub use live::{Endpoint, Fragment, Known, LiveGraph, Part};
 pub use lone_node::{read_node, write_node};
 pub use node::definition as find_op;
 pub(crate) use node::{complete_segments, is_untyped};
 pub use saved_graph::{SavedGraph, is_meta_graph};
-pub use saved_model::{SAVED_MODEL_FILE, SavedModel, declared_signatures, is_saved_model};
+pub use saved_model::{
+    SAVED_MODEL_FILE, SavedModel, declared_signatures, is_saved_model, stand_in,
+};
 pub use stored::{Selection, StoredModel};
 pub(crate) use tensor::element_type as tensor_element;
+pub use tensor::{elements as read_tensor, shape as read_shape, unquantized_element};
 pub use text_format::{graph_def_to_text, is_text_graph_def};
 
 /// A named input or output.

@@ -1,5 +1,6 @@
 //! Imports one node as an op.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
@@ -21,7 +22,7 @@ static UNKNOWN: LazyLock<Type> =
 
 /// The op that a node's `op` field names.
 pub fn definition(op: &str) -> Option<&'static OpDef> {
-    static OPS: LazyLock<FxHashMap<&str, &OpDef>> = LazyLock::new(|| {
+    static OPS: LazyLock<BTreeMap<&str, &OpDef>> = LazyLock::new(|| {
         crate::DIALECT.ops().filter_map(|def| Some((def.name.strip_prefix("tf.")?, def))).collect()
     });
     OPS.get(op).copied()
@@ -29,6 +30,10 @@ pub fn definition(op: &str) -> Option<&'static OpDef> {
 
 pub fn is_placeholder(node: &NodeDef) -> bool {
     matches!(node.op.as_str(), "Placeholder" | "PlaceholderV2")
+}
+
+pub fn is_reference_variable(node: &NodeDef) -> bool {
+    matches!(node.op.as_str(), "Variable" | "VariableV2")
 }
 
 pub fn makes_table(node: &NodeDef) -> bool {
@@ -302,7 +307,8 @@ impl Importer<'_> {
 
     /// A graph that is only converted needs no values for its variables.
     pub fn saved_value(&self, node: &NodeDef) -> Result<Option<Elements>> {
-        let is_needed = !self.file.keeps_graphs || self.variables.contains_key(&node.name);
+        let is_needed = !(self.file.keeps_graphs || self.file.is_live)
+            || self.variables.contains_key(&node.name);
         is_needed.then(|| self.variable(node)).transpose()
     }
 

@@ -214,7 +214,7 @@ impl SavedModel {
 }
 
 /// A small tensor of type `ty`, for an input that nothing reads.
-fn stand_in(ty: &Type) -> Option<Tensor> {
+pub fn stand_in(ty: &Type) -> Option<Tensor> {
     let dims = ty.shape().dims().unwrap_or_default().iter().map(|dim| dim.get().unwrap_or(0));
     let dims: Dims = dims.collect();
     match ty.dtype()? {

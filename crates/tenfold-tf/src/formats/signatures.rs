@@ -5,9 +5,9 @@
 //! typing is `T`, `N*T` for a list of one type or `*T` for a list of many, and a number stands for
 //! a fixed element type. `T=3` gives a type attribute's default.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
 use tenfold_ir::{Attribute, Attributes, List, Result, Tensor, Type, bail, ensure};
 
 use super::tensor;
@@ -45,8 +45,8 @@ impl Typing {
 }
 
 pub fn find(op: &str) -> Option<Signature> {
-    static TABLE: LazyLock<FxHashMap<&str, Signature>> = LazyLock::new(|| {
-        let mut table = FxHashMap::default();
+    static TABLE: LazyLock<BTreeMap<&str, Signature>> = LazyLock::new(|| {
+        let mut table = BTreeMap::new();
         for line in include_str!("signatures.txt").lines() {
             if let [ops, inputs, outputs, attributes] = line.split('|').collect::<Vec<_>>()[..] {
                 table.extend(

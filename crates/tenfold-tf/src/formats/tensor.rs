@@ -65,9 +65,14 @@ pub fn unquantized(element: Type) -> Type {
     integers.into_iter().find(is_it).map_or(element.clone(), |(_, dtype)| dtype.into())
 }
 
+/// The element type that a graph which runs has for this number.
+pub fn unquantized_element(number: i32) -> Result<Type> {
+    element_type(number).map(unquantized)
+}
+
 /// The element type, which must be one that a [`Tensor`] can hold.
 pub fn dtype(number: i32) -> Result<DType> {
-    let element = unquantized(element_type(number)?);
+    let element = unquantized_element(number)?;
     element.dtype().ok_or_else(|| error!("stored tensors of type {element} are not supported"))
 }
 

@@ -1,8 +1,8 @@
 //! How an op's gradient is written: a line of `gradients!`, which sees the op as a [`Backward`].
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
 use tenfold_ir::reverse::{self, Contribution, Contributions, Step};
 use tenfold_ir::{
     AttributeValue, Attributes, Builder, Declared, Name, NewOp, OpDef, Result, Shape, Value,
@@ -68,7 +68,7 @@ pub fn treatment(name: &str) -> Treatment {
     }
 }
 
-static RULES: LazyLock<FxHashMap<&str, Option<Rule>>> = LazyLock::new(|| {
+static RULES: LazyLock<BTreeMap<&str, Option<Rule>>> = LazyLock::new(|| {
     let rules = ops::GRADIENTS.iter().copied().flatten();
     let rules = rules.flat_map(|&(names, rule)| names.iter().map(move |&name| (name, Some(rule))));
     rules.chain(CONSTANT.split(' ').map(|name| (name, None))).collect()

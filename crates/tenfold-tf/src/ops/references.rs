@@ -1,9 +1,9 @@
 //! The variables of TensorFlow 1, which are passed by reference. They are replaced with resources
 //! or constants, so they have no lowerings.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use rustc_hash::FxHashMap;
 use tenfold_ir::OpDef;
 
 use super::prelude::*;
@@ -262,7 +262,7 @@ impl Rules for IsVariableInitialized {
 
 /// The op that does to a resource what the op with this full name does to a reference.
 pub(crate) fn resource_twin(name: &str) -> Option<&'static OpDef> {
-    static TWINS: LazyLock<FxHashMap<&str, &OpDef>> = LazyLock::new(|| {
+    static TWINS: LazyLock<BTreeMap<&str, &OpDef>> = LazyLock::new(|| {
         let twin = |name: &str| {
             let wanted = match name.strip_prefix("tf.")? {
                 "IsVariableInitialized" => "tf.VarIsInitializedOp".into(),

@@ -24,6 +24,7 @@ pub use fuse::{fold_batch_norms, fuse_into_weights};
 pub use hoist::{hoist_loop_invariants, hoist_repeated_work};
 pub use sccp::propagate_constants;
 pub use shape_inference::infer_shapes;
+pub(crate) use shape_inference::is_small;
 
 pub(crate) const PASSES: &[Pass] = &[
     Pass::new(

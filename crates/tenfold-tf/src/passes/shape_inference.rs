@@ -187,7 +187,7 @@ impl Inference {
 }
 
 /// Whether a constant of this type may be copied.
-pub(super) fn is_small(ty: &Type) -> bool {
+pub(crate) fn is_small(ty: &Type) -> bool {
     ty.shape().element_count().get().is_some_and(|count| count <= MOST_FOLDED_ELEMENTS)
 }
 

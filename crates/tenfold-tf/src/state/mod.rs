@@ -7,6 +7,7 @@
 //! | variables | `decompose`, `lifting`, `promote`, `aliasing`, `devices` |
 //! | tensor lists, arrays and stacks | `lists/` |
 //! | what a loaded model keeps | [`written_variables`], [`keep_variables`], [`Bindings`] |
+//! | what a session keeps | [`bind_to_session`] |
 
 mod aliasing;
 mod analysis;
@@ -17,6 +18,7 @@ mod devices;
 mod lifting;
 mod lists;
 mod promote;
+mod session;
 mod variables;
 
 pub use aliasing::mark_input_output_aliases;
@@ -35,6 +37,8 @@ pub use lists::is_list_op;
 pub use lists::{Lists, decompose_stacks, decompose_tensor_arrays, decompose_tensor_lists};
 pub(crate) use promote::{port_attributes, set_port_attributes};
 pub use promote::{promote_handles_to_arguments, promote_resources_to_arguments};
+pub(crate) use session::session_name;
+pub use session::{Holdings, bind_to_session};
 use tenfold_ir::{Module, Op};
 pub(crate) use variables::loaded_name;
 pub use variables::{Bindings, Variable, keep_variables, written_variables};

@@ -38,6 +38,11 @@ pub fn written_variables(module: &Module) -> Vec<Variable> {
 }
 
 fn written_through_handles(module: &Module) -> Vec<Variable> {
+    written_handles(module).into_iter().filter_map(|op| variable(module, op)).collect()
+}
+
+/// The `tf.VarHandleOp`s whose variables the public functions may write.
+pub(super) fn written_handles(module: &Module) -> Vec<Op> {
     let (effects, public) =
         (Effects::new(module), func::all(module).filter(|each| module.is_public(each.0)));
     let effects: Vec<_> = public.map(|function| effects.of(module, function.0)).collect();
@@ -49,7 +54,7 @@ fn written_through_handles(module: &Module) -> Vec<Variable> {
     };
     let handles =
         module.walk(module.root()).into_iter().filter(|&op| module.is::<ops::VarHandleOp>(op));
-    handles.filter(is_written).filter_map(|op| variable(module, op)).collect()
+    handles.filter(is_written).collect()
 }
 
 /// Takes their saved values from these variables, so that they are not frozen, and makes their

@@ -44,6 +44,13 @@ pub struct Writer {
 pub type Tensors = Vec<(Port, String)>;
 
 impl Writer {
+    /// A writer that gives none of its functions one of these names.
+    pub fn beside<'a>(functions: impl Iterator<Item = &'a str>) -> Writer {
+        let mut writer = Writer::default();
+        functions.for_each(|name| drop(writer.function_names.fresh(name)));
+        writer
+    }
+
     pub fn finish(self) -> GraphDef {
         let functions = self.functions.iter().map(|function| function.encode_to_vec().into());
         let library = (!self.functions.is_empty())

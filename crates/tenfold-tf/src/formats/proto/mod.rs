@@ -6,6 +6,7 @@
 mod bundle;
 mod graph;
 mod objects;
+mod ops;
 mod saved_model;
 mod tensor;
 
@@ -16,6 +17,7 @@ use tenfold_ir::{Result, error};
 pub use bundle::*;
 pub use graph::*;
 pub use objects::*;
+pub use ops::*;
 pub use saved_model::*;
 pub use tensor::*;
 

@@ -13,10 +13,11 @@ pub(super) fn is_handle(ty: &Type) -> bool {
     matches!(ty.element().kind(), TypeKind::Resource(_))
 }
 
+/// TensorFlow gives this name to a variable that is shared with nothing.
+pub(super) const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
 /// The container and the name of a `tf.VarHandleOp`, unless its variable is its own.
 pub(super) fn variable_name(module: &Module, op: Op) -> Option<(Name, Name)> {
-    /// TensorFlow gives this name to a variable that is shared with nothing.
-    const ANONYMOUS: &str = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
     let text = |name| module.attributes(op).value::<Name>(name).unwrap_or_default();
     let name = text("shared_name");
     (!name.is_empty() && name != ANONYMOUS).then(|| (text("container"), name))

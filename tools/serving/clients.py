@@ -75,12 +75,18 @@ def grpcurl_and_curl(program: str, folder: Path) -> None:
         official.check_descriptors((folder / "set").read_bytes())
 
 
-def tls_and_tokens(program: str, folder: Path) -> None:
+def new_identity(folder: Path) -> tuple[Path, Path]:
+    """A key, and a certificate for loopback that it has signed itself."""
     key, certificate = folder / "key.pem", folder / "certificate.pem"
     names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     names += ["-addext", "basicConstraints=critical,CA:FALSE"]
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1", *names,
         "-keyout", key, "-out", certificate)  # fmt: skip
+    return key, certificate
+
+
+def tls_and_tokens(program: str, folder: Path) -> None:
+    key, certificate = new_identity(folder)
     fields = {"server_key": key, "server_cert": certificate, "custom_ca": certificate}
     config = "".join(f"{name}: {json.dumps(file.read_text())}\n" for name, file in fields.items())
     (folder / "ssl").write_text(config + "client_verify: true")
@@ -135,6 +141,20 @@ def s3(program: str, folder: Path) -> None:
             assert curl(url) == PREDICTIONS
 
 
+def https_source(program: str, folder: Path) -> None:
+    port, (key, certificate) = free_port(), new_identity(folder)
+    shutil.copytree(MODEL, folder / "site/m/1")
+    site = ["rclone", "serve", "http", str(folder / "site"), f"--addr=127.0.0.1:{port}"]
+    site += [f"--cert={certificate}", f"--key={key}", "--config=/dev/null"]
+    following = command(program, f"--model_base_path=https://127.0.0.1:{port}/m")
+    with process(site, {"HOME": str(folder)}) as web:
+        web.wait_for("the site listens", lambda: is_listening(port))
+        with serve(following, {"SSL_CERT_FILE": str(certificate)}) as server:
+            assert curl(f"http://{server.rest}/v1/models/m:predict") == PREDICTIONS
+        with serve(following) as server:
+            assert "certificate" in server.fetch("/v1/models/m")[1]
+
+
 def drain(program: str, folder: Path) -> None:
     (folder / "batching").write_text("batch_timeout_micros { value: 3000000 }")
     flags = ["--enable_batching", f"--batching_parameters_file={folder}/batching"]
@@ -183,8 +203,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m tools.serving.clients", description=__doc__)
     tenfold.add_argument(parser)
     program = tenfold.Tenfold(parser.parse_args().tenfold).program
-    checks = [official_client, grpcurl_and_curl, tls_and_tokens, s3, drain, entry_point]
-    for check in [*checks, loopback_by_default]:
+    checks = [official_client, grpcurl_and_curl, tls_and_tokens, s3, https_source, drain]
+    for check in [*checks, entry_point, loopback_by_default]:
         start = time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
             check(program, Path(folder))

@@ -198,9 +198,9 @@ pub struct Flags {
     #[arg(long, value_name = "BYTES", default_value_t = 256 << 20, help_heading = LIMITS)]
     pub(crate) max_request_bytes: usize,
 
-    /// The size of all unanswered requests together
-    #[arg(long, value_name = "BYTES", default_value_t = 1 << 30, help_heading = LIMITS)]
-    pub(crate) max_pending_bytes: usize,
+    /// The size of all unanswered requests together [default: a quarter of the memory, up to 1 GiB]
+    #[arg(long, value_name = "BYTES", help_heading = LIMITS)]
+    pub(crate) max_pending_bytes: Option<usize>,
 
     /// The most open connections to one port
     #[arg(long, value_name = "N", default_value_t = 10_000, help_heading = LIMITS)]

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::http::StatusCode;
+use tenfold_tensor::limits::memory_budget;
 
 use crate::Flags;
 use crate::error::{Result, error};
@@ -12,6 +13,8 @@ use crate::error::{Result, error};
 /// The bytes that a request holds. Dropping it gives them back.
 pub struct Allowance {
     taken: usize,
+    /// The size of the values that have been read from the request's text.
+    decoded: usize,
     most: usize,
     taken_by_all: Arc<AtomicUsize>,
     most_for_all: usize,
@@ -20,7 +23,9 @@ pub struct Allowance {
 impl Allowance {
     pub fn new(flags: &Flags, taken_by_all: Arc<AtomicUsize>) -> Allowance {
         let most = flags.max_request_bytes;
-        Allowance { taken: 0, most, taken_by_all, most_for_all: flags.max_pending_bytes.max(most) }
+        let usual = || (memory_budget() / 4).min(1 << 30);
+        let most_for_all = flags.max_pending_bytes.unwrap_or_else(usual).max(most);
+        Allowance { taken: 0, decoded: 0, most, taken_by_all, most_for_all }
     }
 
     /// One that does not count against other requests.
@@ -49,6 +54,12 @@ impl Allowance {
         })?;
         self.taken += bytes;
         Ok(())
+    }
+
+    /// Values take the place of their text, so they count only once they outgrow it.
+    pub fn take_decoded(&mut self, bytes: usize) -> Result<()> {
+        self.decoded += bytes;
+        if self.decoded > self.taken { self.take(self.decoded - self.taken) } else { Ok(()) }
     }
 
     pub fn give_back(&mut self) {

@@ -8,10 +8,14 @@ use tenfold_tensor::{Buffer, DType, Scalar, Tensor};
 use tenfold_tf::formats::example::{self, FeatureValues};
 
 use super::json::{Reader, Token};
+use crate::api::Allowance;
 use crate::api::predict::input_position;
 use crate::error::{Error, Result, ensure, error};
 use crate::models::{Task, Version};
 use crate::proto::{Encoded, ExampleListWithContext, Input};
+
+/// What a string, a feature or an example takes beside its contents.
+const HANDLE_BYTES: usize = size_of::<Vec<u8>>();
 
 /// How a request is laid out, and so its response.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,11 +24,12 @@ pub enum Layout {
     Columns,
 }
 
-pub fn predict(body: &[u8], version: &Version) -> Result<(Task, Layout)> {
+pub fn predict(body: &[u8], version: &Version, memory: &mut Allowance) -> Result<(Task, Layout)> {
     let [name, instances, inputs] = Reader::open(body, ["signature_name", "instances", "inputs"])?;
     let position = version.find(&signature_name(name)?)?;
     let signature = version.signature(position);
-    let mut columns = Columns { signature, all: signature.inputs().iter().map(|_| None).collect() };
+    let all = signature.inputs().iter().map(|_| None).collect();
+    let mut columns = Columns { signature, all, memory };
     let layout = match (instances, inputs) {
         (Some(instances), None) => columns.read_rows(instances).map(|()| Layout::Rows),
         (None, Some(inputs)) => columns.read_whole(inputs).map(|()| Layout::Columns),
@@ -37,18 +42,19 @@ pub fn predict(body: &[u8], version: &Version) -> Result<(Task, Layout)> {
 }
 
 /// The signature's name and the examples of a Classify or Regress request.
-pub fn examples(body: &[u8]) -> Result<(String, Input)> {
+pub fn examples(body: &[u8], memory: &mut Allowance) -> Result<(String, Input)> {
     let [name, context, listed] = Reader::open(body, ["signature_name", "context", "examples"])?;
     let mut list = ExampleListWithContext::default();
     if let Some(mut context) = context {
-        let context = read_example(&mut context).map_err(|error| error.during("'context'"))?;
+        let context =
+            read_example(&mut context, memory).map_err(|error| error.during("'context'"))?;
         list.context = Encoded::new(context);
     }
     let mut listed = listed.ok_or_else(|| error!(InvalidArgument, "Missing 'examples' key"))?;
     open_list(&mut listed, "examples")?;
     listed.items(|reader, index| {
         let example =
-            read_example(reader).map_err(|error| error.during(format!("example {index}")));
+            read_example(reader, memory).map_err(|error| error.during(format!("example {index}")));
         example.map(|example| list.examples.push(Encoded::new(example)))
     })?;
     let input = Input { example_list: None, example_list_with_context: Some(list) };
@@ -78,6 +84,7 @@ fn unexpected(wanted: &str, found: &Token) -> Error {
 struct Columns<'a> {
     signature: &'a Signature,
     all: Vec<Option<Column>>,
+    memory: &'a mut Allowance,
 }
 
 impl Columns<'_> {
@@ -138,7 +145,7 @@ impl Columns<'_> {
         };
         column.values += 1;
         column
-            .read(reader, axis)
+            .read(reader, axis, self.memory)
             .map_err(|error| error.during(format!("the input '{}'", spec.name())))
     }
 }
@@ -164,15 +171,17 @@ impl Column {
         Ok(Column { dtype, sizes: [None; MAX_RANK], rank: None, values: 0, bytes, strings })
     }
 
-    fn read(&mut self, reader: &mut Reader, axis: usize) -> Result<()> {
+    fn read(&mut self, reader: &mut Reader, axis: usize, memory: &mut Allowance) -> Result<()> {
         let token = reader.token()?;
         let rank = if let Token::List = token {
             ensure!(axis < MAX_RANK, "lists may nest no more than {MAX_RANK} deep");
-            let count = reader.items(|reader, _| self.read(reader, axis + 1))?;
+            let count = reader.items(|reader, _| self.read(reader, axis + 1, memory))?;
             let size = *self.sizes[axis].get_or_insert(count);
             ensure!(count == size, "lists on axis {axis} differ in length: {size} and {count}");
             (count == 0).then_some(axis + 1)
         } else {
+            let is_string = self.dtype == DType::String;
+            memory.take_decoded(if is_string { HANDLE_BYTES } else { self.dtype.width() })?;
             self.push(token, reader)?;
             Some(axis)
         };
@@ -233,17 +242,22 @@ fn bytes(token: Token, reader: &mut Reader) -> Result<Vec<u8>> {
     decoded.ok_or_else(|| unexpected(r#"a string or {"b64": "..."}"#, &token))?
 }
 
-fn read_example(reader: &mut Reader) -> Result<Vec<u8>> {
+fn read_example(reader: &mut Reader, memory: &mut Allowance) -> Result<Vec<u8>> {
+    memory.take_decoded(HANDLE_BYTES)?;
     let token = reader.token()?;
     let Token::Object = token else { return Err(unexpected("an object of features", &token)) };
     let mut features = Vec::new();
     reader.members(|reader, name| {
+        memory.take_decoded(HANDLE_BYTES)?;
         let mut values = None;
+        let mut add = |token: Token, reader: &mut Reader| {
+            let is_number = matches!(token, Token::Number(_));
+            memory.take_decoded(if is_number { size_of::<i64>() } else { HANDLE_BYTES })?;
+            add_value(&mut values, token, reader)
+        };
         let read = match reader.token()? {
-            Token::List => {
-                reader.items(|reader, _| add_value(&mut values, reader.token()?, reader)).map(drop)
-            }
-            token => add_value(&mut values, token, reader),
+            Token::List => reader.items(|reader, _| add(reader.token()?, reader)).map(drop),
+            token => add(token, reader),
         };
         read.map_err(|error| error.during(format!("the feature '{name}'")))?;
         features.push((name.to_string(), values.map_or(vec![], |values| values.encode(true))));

@@ -120,7 +120,8 @@ async fn answer(
         Action::Metadata => Ok(pretty(&outputs::metadata(&*call.version(Some(spec)).await?))),
         Action::Predict => {
             let version = call.admit(Some(spec)).await?;
-            let (task, layout) = with_weight(body.len(), || inputs::predict(&body, &version))?;
+            let (task, layout) =
+                with_weight(body.len(), || inputs::predict(&body, &version, &mut call.memory))?;
             drop(body);
             let specs = version.signature(task.signature).outputs();
             let tensors = call.run(&version, task).await?;
@@ -128,7 +129,8 @@ async fn answer(
         }
         Action::Examples(method) => {
             let version = call.admit(Some(spec)).await?;
-            let (signature, input) = with_weight(body.len(), || inputs::examples(&body))?;
+            let (signature, input) =
+                with_weight(body.len(), || inputs::examples(&body, &mut call.memory))?;
             let tensor = examples::serialized(&input, &mut call.memory)?;
             drop((body, input));
             Ok(outputs::results(

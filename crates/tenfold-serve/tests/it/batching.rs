@@ -92,6 +92,36 @@ fn rows_that_meet_only_for_rare_data_are_never_batched() {
 }
 
 #[test]
+fn only_ops_along_the_rows_keep_a_program_from_batches() {
+    let folder = Folder::new();
+    let sort = |axis| {
+        format!(
+            r#""stablehlo.sort"(%x) ({{
+              ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+                %less = stablehlo.compare LT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+                stablehlo.return %less : tensor<i1>
+            }}) {{dimension = {axis} : i64}} : (tensor<?x2xf32>) -> tensor<?x2xf32>"#
+        )
+    };
+    let reverse = |axis| format!("stablehlo.reverse %x, dims = [{axis}] : tensor<?x2xf32>");
+    for (op, calls) in [(sort(0), 2.0), (sort(-1), 1.0), (reverse(0), 2.0), (reverse(1), 1.0)] {
+        let program = format!(
+            "func.func @main(%x: tensor<?x2xf32>) -> tensor<?x2xf32> {{
+              %y = {op}
+              return %y : tensor<?x2xf32>
+            }}"
+        );
+        let server = start(
+            "max_batch_size { value: 2 } batch_timeout_micros { value: 3600000000 }",
+            &["--model_base_path", &folder.write("model.mlir", program)],
+        );
+        let pending = [(); 2].map(|()| server.call("", json!([[1, 1]])));
+        assert_eq!(pending.map(Pending::ok), [(); 2].map(|()| json!({"outputs": [[1.0, 1.0]]})));
+        assert_eq!(server.metric("tenfold_batch_size_count"), calls, "{op}");
+    }
+}
+
+#[test]
 fn batches_grow_to_an_allowed_size() {
     let server = start("max_batch_size { value: 8 } allowed_batch_sizes: [4, 8]", &[]);
     assert_eq!(server.call("", json!([0, 2])).ok()["outputs"], json!([2.0, 3.0]));

@@ -22,6 +22,11 @@ fn large_requests_are_refused() {
         .fails(413, "bytes");
     let examples = json!({"context": {"a": "a".repeat(300)}, "examples": [{}, {}, {}]});
     server.post("m:regress", examples).fails(413, "bytes");
+    server.call("int64", json!(vec![0; 100])).ok();
+    server.call("int64", json!(vec![0; 200])).fails(413, "bytes");
+    server.call("string", json!(vec![""; 100])).fails(413, "bytes");
+    server.post("m:regress", json!({"examples": vec![json!({}); 100]})).fails(413, "bytes");
+    server.post("m:regress", json!({"examples": [{"x": vec![0; 200]}]})).fails(413, "bytes");
 
     let mut chunked = server.connect();
     let head = "Connection: close\r\nTransfer-Encoding: chunked";

@@ -1,11 +1,11 @@
 //! Finds where the rows of a batch meet, even if only rare data would show it in the results.
 //!
 //! The program is typed for a prime number of rows, so that their axis can be told in any shape. An
-//! op mixes rows if it takes that axis, and gives a result without it or with it twice:
+//! op mixes rows if it works along that axis, or takes it and gives a result without it or with it twice:
 //!
 //! `%most = "tf.Max"(%x, %axis) : (tensor<1013x8xf32>, tensor<i32>) -> tensor<8xf32>`
 //!
-//! Ops that keep the axis, such as a running sum along it, are not found.
+//! It does not see a gather from other rows, nor past a shape that depends on data.
 
 use rustc_hash::FxHashSet;
 use tenfold_ir::func::{self, Function};
@@ -26,8 +26,8 @@ pub fn row_mixer(signature: &Signature, inputs: &[Tensor]) -> Option<String> {
     });
     let types: Vec<Type> = typed.collect::<Option<_>>()?;
     let (module, main) = typed_for(signature.program().ok()?, &types)?;
-    let mixer = sources_of_outputs(&module, main).into_iter().find(|&op| mixes(&module, op))?;
-    Some(module.name(mixer).into())
+    let mixes = |&op: &Op| works_along_rows(&module, op) || merges_rows(&module, op);
+    sources_of_outputs(&module, main).into_iter().find(mixes).map(|op| module.name(op).into())
 }
 
 /// A program with host ops has no static form, but most of its shapes can be inferred.
@@ -59,12 +59,33 @@ fn sources_of_outputs(module: &Module, main: Function) -> Vec<Op> {
     sources
 }
 
-fn mixes(module: &Module, op: Op) -> bool {
+fn is_rows(size: &usize) -> bool {
+    *size > 0 && size.is_multiple_of(ROWS)
+}
+
+fn works_along_rows(module: &Module, op: Op) -> bool {
+    let first = module.operands(op).first();
+    let Some(shape) = first.and_then(|&first| module.ty(first).shape().to_static()) else {
+        return false;
+    };
+    let list = |name| module.attributes(op).value::<Vec<usize>>(name).unwrap_or_default();
+    let is_worked = |axis: usize| match module.name(op) {
+        "stablehlo.sort" => {
+            let sorted: i64 = module.attributes(op).value("dimension").unwrap_or(-1);
+            sorted.rem_euclid(shape.len() as i64) as usize == axis
+        }
+        "stablehlo.reverse" => list("dimensions").contains(&axis),
+        "stablehlo.reduce_window" => list("window_dimensions").get(axis) > Some(&1),
+        _ => false,
+    };
+    (0..shape.len()).any(|axis| is_rows(&shape[axis]) && is_worked(axis))
+}
+
+fn merges_rows(module: &Module, op: Op) -> bool {
     let sizes = |value: Value| {
         let dims = module.ty(value).shape().dims().unwrap_or_default();
         dims.iter().filter_map(|dim| dim.get())
     };
-    let is_rows = |size: &usize| *size > 0 && size.is_multiple_of(ROWS);
     // The bounds of ragged rows are one more than those.
     let has_rows = |value| sizes(value).any(|size| is_rows(&size) || size == ROWS + 1);
     let is_mixed = |&result: &Value| {

@@ -5,7 +5,8 @@
 //! slabs, of which only the touched part is resident.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc, handle_alloc_error};
-use std::ops::{Deref, DerefMut};
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
@@ -18,7 +19,13 @@ const SLAB_BYTES: usize = 128 << 20;
 const MIN_SLAB_BUFFER_BYTES: usize = 32 << 10;
 
 /// The slab being filled, and the offset of its unused part.
-static OPEN_SLAB: Mutex<(Weak<MmapRaw>, usize)> = Mutex::new((Weak::new(), 0));
+static OPEN_SLAB: Mutex<(Weak<Slab>, usize)> = Mutex::new((Weak::new(), 0));
+
+struct Slab {
+    map: MmapRaw,
+    /// For each huge page, how often a live buffer starts or ends in it.
+    ends: Mutex<BTreeMap<usize, usize>>,
+}
 
 /// Long-lived `f32` storage, aligned to 64 bytes, on huge pages where the system has them.
 pub struct AlignedBuffer {
@@ -31,7 +38,7 @@ pub(crate) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 enum Home {
     Heap,
-    Slab(Arc<MmapRaw>),
+    Slab(Arc<Slab>),
     /// Bytes that may only be read, such as those of a mapped file.
     Shared {
         _owner: SharedBytes,
@@ -49,8 +56,9 @@ impl AlignedBuffer {
         let layout = layout(len);
         if layout.size() >= MIN_SLAB_BUFFER_BYTES
             && let Some((slab, offset)) = cut_from_slab(layout.size())
-            && let Some(start) = NonNull::new(slab.as_mut_ptr().wrapping_add(offset))
+            && let Some(start) = NonNull::new(slab.map.as_mut_ptr().wrapping_add(offset))
         {
+            slab.hold(start.addr().get(), layout.size());
             return Self { start: start.cast(), len, home: Home::Slab(slab) };
         }
         // SAFETY: the layout's size is not zero.
@@ -79,13 +87,13 @@ fn layout(len: usize) -> Layout {
 }
 
 /// A slab and the offset of `bytes` bytes in it that were never used.
-fn cut_from_slab(bytes: usize) -> Option<(Arc<MmapRaw>, usize)> {
+fn cut_from_slab(bytes: usize) -> Option<(Arc<Slab>, usize)> {
     if bytes > SLAB_BYTES / 4 {
         return map_slab(bytes);
     }
     let mut open = OPEN_SLAB.lock().unwrap_or_else(PoisonError::into_inner);
     let (slab, offset) = match open.0.upgrade() {
-        Some(slab) if open.1 + bytes <= slab.len() => (slab, open.1),
+        Some(slab) if open.1 + bytes <= slab.map.len() => (slab, open.1),
         _ => map_slab(SLAB_BYTES)?,
     };
     *open = (Arc::downgrade(&slab), offset + bytes);
@@ -93,38 +101,73 @@ fn cut_from_slab(bytes: usize) -> Option<(Arc<MmapRaw>, usize)> {
 }
 
 /// A new slab and the offset of its first huge page, which `bytes` bytes follow.
-fn map_slab(bytes: usize) -> Option<(Arc<MmapRaw>, usize)> {
+fn map_slab(bytes: usize) -> Option<(Arc<Slab>, usize)> {
     let slab = MmapRaw::from(MmapMut::map_anon(bytes + HUGE_PAGE_BYTES).ok()?);
     let offset = slab.as_ptr().addr().wrapping_neg() % HUGE_PAGE_BYTES;
     // Only advice: without it the slab has ordinary pages.
     #[cfg(target_os = "linux")]
     let _ = slab.advise_range(memmap2::Advice::HugePage, offset, bytes);
-    Some((Arc::new(slab), offset))
+    Some((Arc::new(Slab { map: slab, ends: Mutex::default() }), offset))
 }
 
-/// Gives the whole pages inside a dead buffer back to the system, as its slab may live on.
-#[cfg(target_os = "linux")]
-fn release_pages(slab: &MmapRaw, address: usize, bytes: usize) {
-    const LARGEST_PAGE_BYTES: usize = 64 << 10;
-    let start = address.next_multiple_of(LARGEST_PAGE_BYTES);
-    let end = (address + bytes) / LARGEST_PAGE_BYTES * LARGEST_PAGE_BYTES;
-    if start < end {
-        let offset = start - slab.as_ptr().addr();
-        // SAFETY: the pages lie inside the dead buffer, whose bytes are never used again.
-        let _ = unsafe {
-            slab.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, end - start)
-        };
+impl Slab {
+    /// Notes a buffer, before it is first written.
+    fn hold(&self, address: usize, bytes: usize) {
+        let mut ends = self.ends.lock().unwrap_or_else(PoisonError::into_inner);
+        for page in end_pages(address, bytes) {
+            *ends.entry(page).or_default() += 1;
+        }
     }
+
+    /// Gives a dead buffer's pages back to the system, as the slab may live on. A huge page that no
+    /// other buffer is in goes whole: if any of it stayed, Linux would in time fill it again.
+    fn release(&self, address: usize, bytes: usize) {
+        const LARGEST_PAGE_BYTES: usize = 64 << 10;
+        let mut ends = self.ends.lock().unwrap_or_else(PoisonError::into_inner);
+        let pages = end_pages(address, bytes);
+        for page in pages {
+            ends.entry(page).and_modify(|count| *count -= 1);
+        }
+        let [is_first_free, is_last_free] = pages.map(|page| ends.get(&page) == Some(&0));
+        let start = match is_first_free {
+            true => pages[0] * HUGE_PAGE_BYTES,
+            false => address.next_multiple_of(LARGEST_PAGE_BYTES),
+        };
+        let end = match is_last_free {
+            true => (pages[1] + 1) * HUGE_PAGE_BYTES,
+            false => (address + bytes) / LARGEST_PAGE_BYTES * LARGEST_PAGE_BYTES,
+        };
+        let base = self.map.as_ptr().addr();
+        // SAFETY: no live buffer has a byte there, and the lock keeps a new one from being written.
+        unsafe { self.discard(start - base..end.saturating_sub(base).min(self.map.len())) };
+    }
+
+    /// # Safety
+    ///
+    /// These bytes of the slab become zeros, so nothing may be using them.
+    #[cfg(target_os = "linux")]
+    unsafe fn discard(&self, bytes: Range<usize>) {
+        if !bytes.is_empty() {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: as the caller promises.
+            let _ = unsafe { self.map.unchecked_advise_range(advice, bytes.start, bytes.len()) };
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    unsafe fn discard(&self, _: Range<usize>) {}
 }
 
-#[cfg(not(target_os = "linux"))]
-fn release_pages(_: &MmapRaw, _: usize, _: usize) {}
+/// The numbers of the huge pages with a buffer's first and last bytes.
+fn end_pages(address: usize, bytes: usize) -> [usize; 2] {
+    [address, address + bytes - 1].map(|address| address / HUGE_PAGE_BYTES)
+}
 
 impl Drop for AlignedBuffer {
     fn drop(&mut self) {
         match &self.home {
             Home::Shared { .. } => {}
-            Home::Slab(slab) => release_pages(slab, self.start.addr().get(), size_of_val(&**self)),
+            Home::Slab(slab) => slab.release(self.start.addr().get(), layout(self.len).size()),
             // SAFETY: `zeroed` allocated this with the same layout.
             Home::Heap => unsafe { dealloc(self.start.as_ptr().cast(), layout(self.len)) },
         }

@@ -88,6 +88,23 @@ fn the_instruction_set_can_only_be_lowered() {
 }
 
 #[test]
+fn a_dead_buffer_takes_nothing_of_its_neighbours_with_it() {
+    let (mut random, mut buffers) = (fastrand::Rng::with_seed(1), Vec::new());
+    for round in 0..60 {
+        let mut buffer = AlignedBuffer::zeroed(random.usize(9000..9000 << (1 + round % 7)));
+        assert!(buffer.iter().step_by(512).all(|&value| value == 0.0));
+        buffer.fill(1.0);
+        buffers.push(buffer);
+        if buffers.len() > 3 {
+            buffers.remove(random.usize(..buffers.len()));
+        }
+        for buffer in &buffers {
+            assert!(buffer.iter().step_by(512).chain(buffer.last()).all(|&value| value == 1.0));
+        }
+    }
+}
+
+#[test]
 fn buffers_are_aligned_zeroed_and_apart() {
     let mut buffers: Vec<AlignedBuffer> =
         [0, 1, 9000, 100_001, 9000, 9_000_000].map(AlignedBuffer::zeroed).into();

@@ -29,6 +29,7 @@ pub trait Source: Send {
     fn fetch(&self, path: &str, out: &mut dyn Write) -> Result<()>;
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     pub name: String,
     pub is_folder: bool,

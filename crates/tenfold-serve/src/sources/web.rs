@@ -1,16 +1,18 @@
 //! A file on a web server, or a tree of them behind index pages.
 
+use std::collections::BTreeSet;
 use std::error::Error as _;
 use std::io::Write;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use reqwest::header::{
-    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, ETAG, HeaderMap, LAST_MODIFIED,
+    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, ETAG, HeaderMap, HeaderValue, LAST_MODIFIED,
 };
 use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Client, Method, Response, StatusCode, Url};
 use tokio::runtime::Runtime;
+use tonic::Code;
 
 use super::{Bounded, Entry, MAX_CONFIG_BYTES, Source, printable, unreadable};
 use crate::error::{Error, Result};
@@ -100,16 +102,20 @@ fn links(folder: &Url, page: &str) -> Vec<Entry> {
         let is_child = link.origin() == folder.origin() && !name.is_empty() && !name.contains('/');
         is_child.then(|| Entry { name: name.into(), is_folder: path.ends_with('/') })
     };
-    page.split("href=").skip(1).filter_map(entry).collect()
+    // A page may link to a file more than once.
+    let all: BTreeSet<Entry> = page.split("href=").skip(1).filter_map(entry).collect();
+    all.into_iter().collect()
 }
 
 impl Source for Web {
     fn list(&self, path: &str) -> Result<Option<Vec<Entry>>> {
         if path.is_empty() && !self.root.path().ends_with('/') {
-            let headers = self.headers(&self.root)?;
-            if !headers.get(CONTENT_TYPE).is_some_and(|ty| ty.as_bytes().starts_with(b"text/html"))
-            {
-                return Ok(None);
+            let is_page = |ty: &HeaderValue| ty.as_bytes().starts_with(b"text/html");
+            match self.headers(&self.root) {
+                Ok(headers) if !headers.get(CONTENT_TYPE).is_some_and(is_page) => return Ok(None),
+                // Some servers know a folder only with its slash.
+                Err(error) if error.code != Code::NotFound => return Err(error),
+                _ => {}
             }
         }
         let folder = self.url(path, true);

@@ -4,6 +4,8 @@
 const FIRST_BOXES = 30;
 /** Expanding stops before the page would become slow. */
 const MOST_BOXES = 1500;
+/** How long laying out may keep the page from answering. */
+const BUSY_MS = 30;
 const READABLE_SCALE = 0.9;
 
 class Viewer {
@@ -48,7 +50,7 @@ class Viewer {
     };
     this.query.oninput = () => this.search(this.query.value);
     byId("fit").onclick = () => this.camera.show(placeOf(this.tree.root), 0.002);
-    byId("expand").onclick = () => this.rearrange(this.tree.closed(), true);
+    byId("expand").onclick = () => this.expand();
     byId("collapse").onclick = () => {
       const open = this.tree.root.shown().filter((box) => box.isOpen);
       this.rearrange(
@@ -109,6 +111,23 @@ class Viewer {
     this.selected = undefined;
     this.rearrange([], true);
     this.search(this.query.value);
+  }
+
+  /** Opens one more level. Laying that out can take seconds, so it is done a little at a time. */
+  async expand() {
+    const [{ tree }, control] = [this, byId("expand")];
+    if (control.ariaBusy) return;
+    control.ariaBusy = "true";
+    const scopes = tree.closed();
+    let rested = performance.now();
+    for (const scope of scopes) {
+      layOut(scope);
+      if (performance.now() - rested < BUSY_MS) continue;
+      await new Promise((resume) => setTimeout(resume));
+      rested = performance.now();
+    }
+    control.ariaBusy = null;
+    if (tree === this.tree) this.rearrange(scopes, true);
   }
 
   /** @param {Box[]} scopes @param {boolean} isOpen */

@@ -70,7 +70,10 @@ async function find(page, text) {
 }
 
 async function expandAll(page) {
-  while (await page.isEnabled("#expand")) await press(page, "Expand");
+  while (await page.isEnabled("#expand")) {
+    await press(page, "Expand");
+    await page.waitForSelector("#expand:not([aria-busy])");
+  }
 }
 
 test("scopes open and close, and a node shows its shapes and attributes", () =>

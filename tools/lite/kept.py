@@ -41,9 +41,9 @@ def _fault(path: Path, kernels: str) -> str | None:
         return None if results == "Invalid data-type for array" else results
     outputs = runners.interpreter(model, "optimised").get_output_details()
     for port, expected in zip(outputs, values[len(ports) :], strict=True):
-        error = max(runners.error(call[port["name"]], expected) for call in results)
-        if error > (1e-2 if expected.dtype == np.float16 else runners.TOLERANCE):
-            return f"{port['name']} is off by {error:.2g}"
+        worst = max(runners.error(call[port["name"]], expected) for call in results)
+        if worst > (1e-2 if "float16" in expected.dtype.name else runners.TOLERANCE):
+            return f"{port['name']} is off by {worst:.2g}"
     return None
 
 

@@ -161,9 +161,9 @@ def _stateful() -> Iterator[tuple[str, Maker]]:
 
 def makers() -> Iterator[tuple[str, Maker]]:
     for bodies, shapes in [
-        (_OF_ROWS, [(12, 3), (4, 3)]),
-        (_OF_IMAGES, [(1, 8, 12, 3), (2, 11, 6, 3)]),
-        (_OF_SOUND, [(2, 64), (1, 64)]),
+        (_OF_ROWS, [[12, 3], [4, 3]]),
+        (_OF_IMAGES, [[1, 8, 12, 3], [2, 11, 6, 3]]),
+        (_OF_SOUND, [[2, 64], [1, 64]]),
     ]:
         for name, body in bodies.items():
             yield name, function(body, *(floats(*shape) for shape in shapes))

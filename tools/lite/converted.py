@@ -51,14 +51,8 @@ def _looping() -> Any:
     return tf_keras.Model(sequence, layers.GRU(8, return_sequences=True)(sequence))
 
 
-def _convert(folder: str, model: Any, mode: str) -> bytes:
-    def samples() -> Iterator[list[Any]]:
-        random, port = np.random.default_rng(1), model.input
-        reach = 1 if port.dtype == tf.float32 else 100
-        for _ in range(8):
-            yield [(random.random(port.shape) * reach).astype(port.dtype.name)]
-
-    converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+def configure(converter: Any, mode: str, samples: Any) -> None:
+    """Sets TensorFlow's converter to the mode that Tenfold has under this name."""
     if mode != "float":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if mode == "float16":
@@ -69,6 +63,17 @@ def _convert(folder: str, model: Any, mode: str) -> bytes:
         sets = tf.lite.OpsSet
         wide = sets.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
         converter.target_spec.supported_ops = [wide, sets.TFLITE_BUILTINS]
+
+
+def _convert(folder: str, model: Any, mode: str) -> bytes:
+    def samples() -> Iterator[list[Any]]:
+        random, port = np.random.default_rng(1), model.input
+        reach = 1 if port.dtype == tf.float32 else 100
+        for _ in range(8):
+            yield [(random.random(port.shape) * reach).astype(port.dtype.name)]
+
+    converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+    configure(converter, mode, samples)
     return bytes(converter.convert())
 
 

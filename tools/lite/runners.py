@@ -87,19 +87,19 @@ def tenfold(program: Tenfold, model: bytes | Path, inputs: Arrays, *flags: str) 
             model = folder / "model.tflite"
         given = []
         for index, (tensor, value) in enumerate(inputs.items()):
-            np.save(folder / f"{index}.npy", _storable(value))
+            np.save(folder / f"{index}.npy", storable(value))
             given.append(f"--input={tensor}={folder / f'{index}.npy'}")
         program.call("run", model, *given, "--output", folder / "out.npz", "--threads", "1", *flags)
         return dict(np.load(folder / "out.npz"))
 
 
-def _storable(value: Array) -> Array:
+def storable(value: Array) -> Array:
     return value.astype("S") if value.dtype == object else value
 
 
 def error(found: Array, expected: Array) -> float:
     """Steps for integers, and a part of the largest magnitude for floats."""
-    found, expected = _storable(found), _storable(expected)
+    found, expected = storable(found), storable(expected)
     if expected.dtype.kind == "S":
         return 0 if found.tolist() == expected.tolist() else np.inf
     if (found.dtype, found.shape) != (expected.dtype, expected.shape):

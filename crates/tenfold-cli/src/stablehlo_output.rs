@@ -1,13 +1,6 @@
-//! The part of `tenfold convert` that lowers a model to StableHLO.
+//! The flags of `tenfold convert` that choose signatures and shapes, and StableHLO's form.
 
-use std::path::Path;
-
-use tenfold::internal::{self, Export, SizeChoice};
-use tenfold::{ErrorKind, Model, Signature, TensorSpec};
-use tenfold_ir::Module;
-
-use crate::failure::{Result, tell};
-use crate::graph_output::GraphFlags;
+use tenfold::{Conversion, SizeChoice};
 
 #[derive(clap::Args)]
 pub struct StableHloFlags {
@@ -50,56 +43,11 @@ impl StableHloFlags {
         !self.shapes.is_empty() || self.all_signatures
     }
 
-    pub fn lower(&self, path: &Path, graph: &GraphFlags) -> Result<Module> {
-        let model = graph.options().threads(1).load(path)?;
-        Ok(internal::stablehlo(&self.exports(&model, graph)?)?)
-    }
-
-    /// The chosen signatures, prepared, with their shapes.
-    pub fn exports<'m>(&self, model: &'m Model, graph: &GraphFlags) -> Result<Vec<Export<'m>>> {
-        let exports = self.unprepared_exports(model, graph)?;
-        exports.iter().try_for_each(|export| export.signature.prepare())?;
-        Ok(exports)
-    }
-
-    /// As [`Self::exports`], but the signatures may have unsupported ops.
-    pub fn unprepared_exports<'m>(
-        &self,
-        model: &'m Model,
-        graph: &GraphFlags,
-    ) -> Result<Vec<Export<'m>>> {
-        let signatures: Vec<&Signature> = match &graph.signature {
-            Some(name) => vec![model.signature(name)?],
-            None if self.all_signatures => model.signatures().iter().collect(),
-            None => vec![model.default_signature()?],
-        };
-        for signature in &signatures {
-            signature.warnings().iter().for_each(|warning| tell("warning", warning));
-            match signature.prepare() {
-                Err(error) if error.kind() != ErrorKind::Unsupported => return Err(error.into()),
-                _ => {}
-            }
-        }
-        for name in self.shapes.iter().filter_map(|(name, _)| name.as_ref()) {
-            let found = signatures.iter().map(|signature| signature.input(name));
-            found.reduce(Result::or).transpose()?;
-        }
-        let export = |signature| Export {
-            signature,
-            name: if self.all_signatures { Signature::name(signature) } else { "main" },
-            shapes: self.shapes_of(signature),
-        };
-        Ok(signatures.into_iter().map(export).collect())
-    }
-
-    /// For each input, the sizes of the last flag that applies to it.
-    fn shapes_of(&self, signature: &Signature) -> Vec<Option<Vec<SizeChoice>>> {
-        let shape = |spec: &TensorSpec| {
-            let names_it =
-                |name: &String| signature.input(name).is_ok_and(|named| std::ptr::eq(named, spec));
-            let flag = self.shapes.iter().rfind(|(name, _)| name.as_ref().is_none_or(names_it));
-            flag.map(|(_, sizes)| sizes.clone())
-        };
-        signature.inputs().iter().map(shape).collect()
+    pub fn apply(&self, conversion: Conversion) -> Conversion {
+        let conversion = conversion.all_signatures(self.all_signatures).composites(self.composites);
+        self.shapes.iter().cloned().fold(conversion, |conversion, (name, sizes)| match name {
+            Some(name) => conversion.shape(name, sizes),
+            None => conversion.shape_of_all(sizes),
+        })
     }
 }

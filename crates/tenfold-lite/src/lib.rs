@@ -7,6 +7,7 @@
 //! | reading and writing files | [`read`], [`write()`], [`flexbuffer`] |
 //! | giving the ops their meaning, as `tf` ops | [`raise`], [`Entry`] |
 //! | making them from `tf` ops and StableHLO | [`convert()`], [`Source`] |
+//! | giving them integers | [`quantize`] |
 //!
 //! ```
 //! use tenfold_ir::{Builder, DType, Module, NewOp, Type, func};
@@ -23,6 +24,7 @@ mod convert;
 mod dialect;
 mod diff;
 mod file;
+pub mod quantize;
 mod raise;
 
 pub use convert::{Source, convert, order_by_numbers, refuse_unknown_ops};

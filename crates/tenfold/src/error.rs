@@ -20,7 +20,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
-    cause: tenfold_ir::Error,
+    pub(crate) cause: tenfold_ir::Error,
 }
 
 /// Whose fault an [`Error`] is.

@@ -30,6 +30,12 @@ pub enum SizeChoice {
     Named(String),
 }
 
+impl From<usize> for SizeChoice {
+    fn from(size: usize) -> SizeChoice {
+        SizeChoice::Fixed(size)
+    }
+}
+
 /// A signature to export.
 pub struct Export<'a> {
     /// What the function computes.

@@ -11,6 +11,7 @@ use tenfold_tf::runtime::Backend;
 
 use crate::backend::Engine;
 pub use crate::composite::Layout;
+pub use crate::conversion::{Calls, Job};
 pub use crate::export::{Export, SizeChoice, stablehlo};
 pub use crate::formats::editable::Editable;
 pub use crate::formats::has_tensorflow_ops;
@@ -83,6 +84,13 @@ pub fn differentiable(
     fetches: &[String],
 ) -> tenfold_ir::Result<Editable> {
     crate::formats::editable::read(crate::formats::Source::open(path)?, options, signature, fetches)
+}
+
+/// Calibration data that `read` adds to the calls of a signature. It also gets the data's name.
+pub fn calibration(
+    read: impl Fn(&crate::Signature, &mut Calls, &str) -> tenfold_ir::Result<()> + Send + Sync + 'static,
+) -> crate::Calibration {
+    crate::Calibration::read_by(read)
 }
 
 /// The model of a verified module of `tfl` ops.

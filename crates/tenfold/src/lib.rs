@@ -24,6 +24,7 @@ mod backend;
 mod cache;
 mod cancellation;
 mod composite;
+mod conversion;
 mod error;
 mod export;
 mod flops;
@@ -51,7 +52,11 @@ mod variables;
 
 pub use cancellation::Cancellation;
 pub use composite::{RaggedTensor, SparseTensor};
+pub use conversion::{
+    Calibration, Conversion, Converted, OutputError, Quantization, QuantizationReport, Target,
+};
 pub use error::{Error, ErrorKind, Result};
+pub use export::SizeChoice;
 pub use formats::Format;
 pub use gradient::Gradient;
 pub use model::Model;
@@ -60,5 +65,6 @@ pub use outputs::Outputs;
 pub use report::{LeftOutOp, Report, UnsupportedOp};
 pub use signature::Signature;
 pub use spec::TensorSpec;
+pub use tenfold_lite::quantize::{Layer as LayerError, Mode as QuantizationMode, Ranges};
 pub use tenfold_tensor::{Complex32, Complex64, bf16, f16};
 pub use tensor::{DType, Element, Tensor};

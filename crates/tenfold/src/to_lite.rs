@@ -9,18 +9,27 @@ use crate::{Signature, TensorSpec, report};
 
 /// A module of builtin `tfl` ops with a signature for each export.
 pub fn tflite(exports: &[Export]) -> Result<Module> {
-    convert(exports, false)
+    convert(exports, false, false)
 }
 
 /// As [`tflite`], but an op that has no builtin becomes a Flex op.
 pub fn tflite_with_flex(exports: &[Export]) -> Result<Module> {
-    convert(exports, true)
+    convert(exports, true, false)
 }
 
-fn convert(exports: &[Export], allows_flex: bool) -> Result<Module> {
+/// `pins_ranges` keeps the ranges that the model was trained with, for quantization.
+pub(crate) fn convert(exports: &[Export], allows_flex: bool, pins_ranges: bool) -> Result<Module> {
     let sources =
         exports.iter().map(|export| source(export, allows_flex).at(export.signature.location()));
-    tenfold_lite::convert(&sources.collect::<Result<Vec<_>>>()?)
+    let mut pinned = Vec::new();
+    let mut sources = sources.collect::<Result<Vec<_>>>()?;
+    for source in sources.iter().filter(|_| pins_ranges) {
+        let mut module = source.module.clone();
+        tenfold_lite::quantize::pin_trained_ranges(&mut module)?;
+        pinned.push(module);
+    }
+    sources.iter_mut().zip(&pinned).for_each(|(source, module)| source.module = module);
+    tenfold_lite::convert(&sources)
 }
 
 fn source<'a>(export: &Export<'a>, allows_flex: bool) -> Result<Source<'a>> {

@@ -1,19 +1,16 @@
 //! `tenfold convert`: writes a model in another format.
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use tenfold::internal;
-use tenfold_hlo::bytecode::{self, Version};
-use tenfold_hlo::passes::{legalize_chlo, outline_attention};
-use tenfold_ir::text::{self, PrintOptions};
-use tenfold_ir::{Context, Location};
+use tenfold::internal::Job;
+use tenfold::{Conversion, Target};
+use tenfold_hlo::bytecode::Version;
 
-use crate::atomic_file;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, tell};
 use crate::graph_output::GraphFlags;
-use crate::lite_output::LiteFlags;
+use crate::quantized_output::QuantizeFlags;
 use crate::stablehlo_output::StableHloFlags;
+use crate::{atomic_file, lite_check};
 
 #[derive(clap::Args)]
 pub struct Convert {
@@ -35,72 +32,86 @@ pub struct Convert {
     #[command(flatten)]
     stablehlo: StableHloFlags,
 
+    /// Do not run the model and the .tflite file, or the quantized model, to compare their results
+    #[arg(long)]
+    no_check: bool,
+
+    /// In a .tflite file, leave the ops that have no builtin to TensorFlow's kernels (Select TF ops)
+    #[arg(long)]
+    flex: bool,
+
     #[command(flatten)]
-    lite: LiteFlags,
+    quantization: QuantizeFlags,
 }
 
 impl Convert {
     pub fn run(self) -> Result<()> {
+        let Some(target) = self.target()? else {
+            return self.graph.convert(&self.model, &self.output);
+        };
+        let conversion = self.conversion(target);
+        let job = Job::open(&self.model, self.graph.options(), &conversion)?;
+        job.validate().map_err(|error| Failure::Usage(error.to_string()))?;
+        let (converted, source) = job.run()?;
+        converted.warnings().iter().for_each(|warning| tell("warning", warning));
+        if let Some(source) = source.filter(|_| !self.no_check) {
+            lite_check::compare(&source, converted.to_vec())?;
+        }
+        atomic_file::write(&self.output, |file| converted.write_to(file))?;
+        converted.quantization().map_or(Ok(()), |report| self.quantization.tell(report))
+    }
+
+    /// `None` for TensorFlow's own formats and dialects. Fails if a flag does not suit the output.
+    fn target(&self) -> Result<Option<Target>> {
+        let usage = |message: &str| Err(Failure::Usage(message.into()));
         let suffix = self.output.extension().and_then(|suffix| suffix.to_str());
-        let is_stablehlo =
-            matches!(suffix, Some("mlir" | "mlirbc")) && self.graph.dialect.is_none();
-        let is_lite = suffix == Some("tflite");
-        if self.lite.are_given() && !is_lite {
-            return Err(Failure::Usage("--no-check and --flex are for .tflite files only".into()));
-        }
-        if (self.stablehlo.are_given() && !is_lite || self.stablehlo.composites) && !is_stablehlo {
-            return Err(Failure::Usage(
-                "--composites, --shape and --all-signatures are for StableHLO only; a .tflite file takes the last two".into(),
-            ));
-        }
-        let target = match (suffix, self.target_version) {
-            (Some("tflite"), None) => {
-                return self.lite.convert(&self.model, &self.output, &self.graph, &self.stablehlo);
-            }
-            (Some("pb" | "pbtxt") | None, None) => {
-                return self.graph.convert(&self.model, &self.output);
-            }
-            (Some("mlir"), None) if self.graph.dialect.is_some() => {
-                return self.graph.convert(&self.model, &self.output);
-            }
-            (Some("mlirbc"), _) if self.graph.dialect.is_some() => {
-                return Err(Failure::Usage(
-                    "a .mlirbc file holds StableHLO, so it takes no --dialect".into(),
-                ));
-            }
-            (Some("mlirbc"), version) => Some(version.unwrap_or(Version::CURRENT)),
-            (Some("mlir"), None) => None,
-            (Some("mlir" | "pb" | "pbtxt" | "tflite") | None, Some(_)) => {
-                return Err(Failure::Usage("--target-version is for .mlirbc files only".into()));
+        let target = match (suffix, self.graph.dialect) {
+            (Some("tflite"), None) => Some(Target::TfLite),
+            (Some("mlir"), None) => Some(Target::StableHloText),
+            (Some("mlirbc"), None) => Some(Target::StableHloBytecode),
+            (Some("mlir" | "pb" | "pbtxt") | None, _) => None,
+            (Some("tflite"), _) => return usage("a .tflite file takes no --dialect"),
+            (Some("mlirbc"), _) => {
+                return usage("a .mlirbc file holds StableHLO, so it takes no --dialect");
             }
             _ => {
                 let name = self.output.display();
-                return Err(Failure::Usage(format!(
+                return usage(&format!(
                     "expected an output that ends in .mlir, .mlirbc, .pb, .pbtxt or .tflite, or a folder, but got {name}"
-                )));
+                ));
             }
         };
-        // A StableHLO program stays as it is, unless it is given shapes.
-        let program = (!self.stablehlo.are_given()).then(|| internal::read_mlir(&self.model));
-        let mut module = match program {
-            Some(Ok(module))
-                if !internal::has_tensorflow_ops(&module) && !tenfold_lite::is_model(&module) =>
-            {
-                module
-            }
-            _ => self.stablehlo.lower(&self.model, &self.graph)?,
-        };
-        if self.stablehlo.composites {
-            outline_attention(&mut module)?;
+        let (is_lite, is_quantized) =
+            (target == Some(Target::TfLite), self.quantization.are_given());
+        if is_quantized && target.is_none() {
+            return usage("--quantize is for .tflite files and StableHLO only");
         }
-        let bytes = match target {
-            Some(version) => legalize_chlo(&mut module)
-                .and_then(|()| bytecode::write(&module, version))
-                .at(&Location::file(self.model.to_string_lossy()))?,
-            None => {
-                text::print(&module, internal::registry(), PrintOptions::default()).into_bytes()
-            }
-        };
-        atomic_file::write(&self.output, |file| file.write_all(&bytes))
+        if (self.flex || self.no_check && !is_quantized) && !is_lite {
+            return usage("--no-check and --flex are for .tflite files only");
+        }
+        let shapes = &self.stablehlo;
+        if shapes.are_given() && target.is_none()
+            || shapes.composites && (is_lite || target.is_none())
+        {
+            return usage(
+                "--composites, --shape and --all-signatures are for StableHLO only; a .tflite file takes the last two",
+            );
+        }
+        if self.target_version.is_some() && target != Some(Target::StableHloBytecode) {
+            return usage("--target-version is for .mlirbc files only");
+        }
+        Ok(target)
+    }
+
+    fn conversion(&self, target: Target) -> Conversion {
+        let mut conversion = self.stablehlo.apply(Conversion::to(target).flex(self.flex));
+        conversion = self.graph.signature.iter().fold(conversion, Conversion::signature);
+        if let Some(version) = self.target_version {
+            conversion = conversion.target_version(version.to_string());
+        }
+        match self.quantization.choices() {
+            Some(quantization) => conversion.quantize(quantization.check(!self.no_check)),
+            None => conversion,
+        }
     }
 }

@@ -15,7 +15,7 @@ const BYTES_PER_PIXEL: usize = 32;
 /// The weights of red, green and blue in grey, as in JPEG and TensorFlow.
 const LUMA: [f64; 3] = [0.299, 0.587, 0.114];
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ImageFlags {
     /// The values of black and white in an image input, such as 0,1 or -1,1
     #[arg(long, value_name = "BLACK,WHITE", default_value = "0,255", value_parser = parse_range, allow_hyphen_values = true)]

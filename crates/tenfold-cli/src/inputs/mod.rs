@@ -22,6 +22,7 @@ use tenfold_ir::{Context, DType, Location, Shape, Tensor, ensure, error};
 use tenfold_tensor::Buffer;
 use tenfold_tensor::limits::memory_budget;
 
+pub use self::image::ImageFlags;
 use data::{DataSet, Origin, Reading};
 pub use generate::{ShapeFlags, generate};
 use nested::Composite;

@@ -15,6 +15,7 @@ mod pass_files;
 mod preserved_values;
 mod program;
 mod public_suite;
+mod quantization;
 mod reports;
 mod run;
 mod speed_tools;

@@ -4,6 +4,7 @@ mod cache;
 mod cancellation;
 mod checkpoints;
 mod composites;
+mod conversion;
 mod export;
 mod gradients;
 mod lite_ops;

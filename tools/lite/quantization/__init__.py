@@ -1,0 +1,1 @@
+"""Compares Tenfold's quantization with TensorFlow's, and runs what it writes in LiteRT."""

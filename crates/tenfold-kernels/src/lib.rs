@@ -53,7 +53,7 @@ pub mod vector;
 mod window;
 
 pub use attention::{Attention, AttentionBias, AttentionShape, HeadView, attention};
-pub use backward::{filter_gradient, max_pool_gradient};
+pub use backward::{filter_gradient, filter_gradient_pads, max_pool_gradient};
 pub use buffer::AlignedBuffer;
 pub use conv::{
     ConvAlgorithm, ConvGeometry, ConvStage, FilterView, PackedFilter, Separable, conv2d,

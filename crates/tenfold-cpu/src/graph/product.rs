@@ -1,9 +1,13 @@
 //! Matrix products of `f32` tensors.
 
+use tenfold_kernels::ConvGeometry;
 use tenfold_tensor::{DType, Dims};
 
-use super::{Fused, Graph, NodeOp, Product, ProductKind};
+use super::{Backward, Fused, Graph, NodeOp, Product, ProductKind, Window};
 use crate::view::View;
+
+/// A shallower product costs little to transpose.
+const DEEP: usize = 256;
 
 impl Graph {
     /// Multiplies `[batch.., rows.., depth..]` by `[batch.., depth.., columns..]`, with `batch` and
@@ -62,6 +66,9 @@ impl Graph {
 
     /// A product whose elements are stored where `output` has them.
     pub(super) fn matmul(&mut self, left: View, right: View, output: &View) -> View {
+        if let Some(gradient) = self.match_weight_gradient(&left, &right, output) {
+            return gradient;
+        }
         let dims = output.dims();
         let product = Product {
             kind: ProductKind::MatMul { output: output.axes.clone() },
@@ -70,5 +77,44 @@ impl Graph {
             fused: Fused::default(),
         };
         self.add(NodeOp::Product(Box::new(product)), [left, right], DType::F32, &dims)
+    }
+
+    /// A deep `Xᵀ × G` is the gradient of a 1 × 1 filter, whose kernel transposes neither side.
+    fn match_weight_gradient(&mut self, left: &View, right: &View, output: &View) -> Option<View> {
+        let (&[rows, depth], &[_, columns]) = (&left.dims()[..], &right.dims()[..]) else {
+            return None;
+        };
+        let sides = [left.transpose(&[1, 0]), right.clone()];
+        let is_plain = |side: &View| side.is_dense() && self.node(side).recipe_size.is_none();
+        let is_deep = depth >= DEEP.max(rows).max(columns) && rows.min(columns) > 1;
+        (is_deep && output.is_dense() && sides.iter().all(is_plain)).then_some(())?;
+        let geometry = ConvGeometry {
+            batch: depth,
+            height: Window::UNIT.over(1),
+            width: Window::UNIT.over(1),
+            input_channels: rows,
+            output_channels: columns,
+            groups: 1,
+        };
+        let op = NodeOp::Backward(Box::new(Backward::Filter(geometry)));
+        Some(self.add(op, sides, DType::F32, &[rows, columns]))
+    }
+
+    /// The sum of the `count` matrices in `products` as one deeper product, if they are a batch of
+    /// shallow ones. So goes the gradient of a weight that a batch shares.
+    pub(super) fn sum_of_products(&mut self, products: &View, count: usize) -> Option<View> {
+        let node = self.whole(products)?;
+        let NodeOp::Product(product) = &node.op else { return None };
+        let (ProductKind::MatMul { output }, [left, right]) = (&product.kind, &node.inputs[..])
+        else {
+            return None;
+        };
+        let [ref batch @ .., rows, depth] = left.dims()[..] else { return None };
+        let fits = batch.iter().product::<usize>() == count && depth <= rows.min(product.columns);
+        (fits && products.with_axes(output.clone()).is_dense()).then_some(())?;
+        let rank = batch.len();
+        let order: Dims = [rank].into_iter().chain(0..rank).chain([rank + 1]).collect();
+        let (left, right) = (left.transpose(&order), right.clone());
+        Some(self.dot(&left, &right, 0, rank + 1, None))
     }
 }

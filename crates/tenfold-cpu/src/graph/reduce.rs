@@ -36,7 +36,11 @@ impl Graph {
             sums
         } else if dtype == DType::F32 && size(inner) > 1 && around.is_dense() {
             let blocks = self.reshape(&around, &[size(outer), count, size(inner)]);
-            self.add(NodeOp::ReduceMiddle(op), [blocks], dtype, &kept_dims)
+            let is_sum_of_all = op == ReduceOp::Sum && size(outer) == 1;
+            match is_sum_of_all.then(|| self.sum_of_products(&blocks, count)).flatten() {
+                Some(product) => self.reshape(&product, &kept_dims),
+                None => self.add(NodeOp::ReduceMiddle(op), [blocks], dtype, &kept_dims),
+            }
         } else {
             let rows = input.transpose(&[&kept[..], &reduced].concat());
             let rows = self.reshape(&rows, &[&kept_dims[..], &[count]].concat());

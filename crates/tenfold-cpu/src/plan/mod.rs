@@ -91,6 +91,7 @@ impl Plan {
         let schedule = schedule::build(engine, &graph, &owned, module)?;
         let layout::Layout { places, arena_bytes, aliases } =
             layout::place(&graph, &schedule, &owned)?;
+        engine.spare.expect_results(owned.iter().map(|view| view.len() * graph.node(view).width()));
         let output = |view: &View| {
             graph
                 .node(view)

@@ -1,6 +1,7 @@
 //! Keeps arenas and large result buffers between calls, because fresh pages are slow to touch.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use tenfold_kernels::AlignedBuffer;
@@ -8,7 +9,8 @@ use tenfold_tensor::Buffer;
 
 /// The allocator serves smaller results quickly enough.
 const SMALLEST_KEPT_OUTPUT: usize = 64 << 10;
-const MOST_KEPT_OUTPUTS: usize = 4;
+/// So many are kept, or twice as many as a plan has.
+const KEPT_OUTPUTS: usize = 4;
 
 /// Memory that no call is using. All of an engine's plans draw on it.
 #[derive(Default)]
@@ -16,6 +18,8 @@ pub struct SpareMemory {
     /// As many as there were calls at once, each with the most bytes of it that were asked for.
     arenas: Mutex<Vec<(AlignedBuffer, usize)>>,
     outputs: Mutex<Vec<Vec<u64>>>,
+    /// The most large results that one plan has. A training step has several for each variable.
+    most_results: AtomicUsize,
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -36,6 +40,12 @@ impl SpareMemory {
         lock(&self.arenas).iter().map(|(_, used)| used).sum()
     }
 
+    /// Makes room to keep the results of a plan, which have so many bytes each.
+    pub fn expect_results(&self, sizes: impl Iterator<Item = usize>) {
+        let count = sizes.filter(|&bytes| bytes >= SMALLEST_KEPT_OUTPUT).count();
+        self.most_results.fetch_max(count, Ordering::Relaxed);
+    }
+
     /// Exactly `bytes` bytes with arbitrary contents, which come back when their tensor is dropped.
     pub fn output(self: &Arc<Self>, bytes: usize) -> OutputBuffer {
         let len = bytes.div_ceil(size_of::<u64>());
@@ -43,8 +53,15 @@ impl SpareMemory {
             return OutputBuffer { words: vec![0; len], bytes, home: Weak::new() };
         }
         let mut spare = lock(&self.outputs);
-        let fitting = spare.iter().position(|words| (len..2 * len).contains(&words.len()));
-        let words = fitting.map_or_else(|| vec![0; len], |position| spare.remove(position));
+        let mut take_smallest = |lengths: Range<usize>| {
+            let positions = (0..spare.len()).filter(|&at| lengths.contains(&spare[at].len()));
+            positions.min_by_key(|&at| spare[at].len()).map(|at| spare.remove(at))
+        };
+        let words = take_smallest(len..2 * len).unwrap_or_else(|| {
+            // A result that grows from call to call must not leave all its buffers behind.
+            drop(take_smallest(len / 2 + 1..len));
+            vec![0; len]
+        });
         OutputBuffer { words, bytes, home: Arc::downgrade(self) }
     }
 }
@@ -122,7 +139,7 @@ impl Drop for OutputBuffer {
     fn drop(&mut self) {
         if let Some(home) = self.home.upgrade() {
             let mut spare = lock(&home.outputs);
-            if spare.len() == MOST_KEPT_OUTPUTS {
+            if spare.len() >= KEPT_OUTPUTS.max(2 * home.most_results.load(Ordering::Relaxed)) {
                 spare.remove(0);
             }
             spare.push(std::mem::take(&mut self.words));

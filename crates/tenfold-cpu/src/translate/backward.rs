@@ -2,7 +2,7 @@
 //! slowly or not at all. They are told by their form, so those of JAX's programs are found too.
 
 use tenfold_hlo::attributes::{ComparisonDirection, ComparisonType, ConvDimensions, Pairs};
-use tenfold_kernels::{ConvGeometry, PoolGeometry};
+use tenfold_kernels::{ConvGeometry, PoolGeometry, filter_gradient_pads};
 use tenfold_tensor::{DType, Dims};
 
 use super::Plain;
@@ -125,11 +125,8 @@ impl Convolution {
             };
             Window { size: self.dims[axis], stride: dilation, dilation: stride, padding: [0, 0] }
         });
-        let zero = graph.splat(DType::F32, &[], 0.0);
-        let image = graph.pad(&image, &zero, &padding);
         let [batch, _, height, width, input_channels] = image.dims()[..] else { return None };
-        (is_small(windows[1], height) && is_small(windows[2], width)).then_some(())?;
-        let geometry = ConvGeometry {
+        let mut geometry = ConvGeometry {
             batch: batch * stops[1],
             height: windows[1].over(height),
             width: windows[2].over(width),
@@ -137,6 +134,24 @@ impl Convolution {
             output_channels: stops[4],
             groups,
         };
+        // The same windows, with the zeros added by the kernel, or else by a copy.
+        let mut copied = geometry;
+        for (axis, own, copy) in [
+            (2, &mut geometry.height, &mut copied.height),
+            (3, &mut geometry.width, &mut copied.width),
+        ] {
+            let Padding { low, high, .. } = padding[axis];
+            copy.input = copy.input.checked_add_signed((low + high) as isize)?;
+            own.padding = [low, high].map(|edge| edge.max(0) as usize);
+            is_small(windows[axis - 1], copy.input.max(own.input)).then_some(())?;
+        }
+        let cuts = padding[2..].iter().any(|edges| edges.low < 0 || edges.high < 0);
+        match !cuts && filter_gradient_pads(graph.isa, &geometry) {
+            true => padding[2..].fill(Padding::default()),
+            false => geometry = copied,
+        }
+        let zero = graph.splat(DType::F32, &[], 0.0);
+        let image = graph.pad(&image, &zero, &padding);
         let dims = [&[1], &geometry.filter_shape()[..]].concat();
         let plane = |tap: usize| {
             let images = image.slice(1, tap * windows[0].dilation, stops[1], windows[0].stride);

@@ -1,4 +1,4 @@
-use tenfold_hlo::attributes::{ConvDimensions, Pairs, Window};
+use tenfold_hlo::attributes::{ConvDimensions, DotDimensions, Pairs, Window};
 use tenfold_hlo::ops::{Convolution, SelectAndScatter};
 use tenfold_hlo::{Build, Expr};
 use tenfold_ir::{DType, Type};
@@ -56,6 +56,39 @@ fn a_filter_gradient_has_its_own_kernel() {
             kinds(&kernels).iter().all(|kind| ["copy", "filter"].contains(kind)),
             "{kernels:?}"
         );
+    }
+}
+
+#[test]
+fn a_wide_filter_gradient_pads_no_image() {
+    // Threads share tiles in the first, and panels in the others. The last takes several passes.
+    for (image, channels) in [([4, 16, 12, 16], 16), ([2, 12, 11, 30], 37), ([1, 8, 8, 230], 40)] {
+        let kernels = check(&[&image, &[image[0], image[1], image[2], channels]], |_, x| {
+            let window = Window { padding: vec![(1, 1); 2], ..Window::default() };
+            let ones = vec![1; 2];
+            let window = Window { strides: ones.clone(), window_dilations: ones, ..window };
+            vec![filter_gradient(x[0], x[1], window, 1)]
+        });
+        assert_eq!(kinds(&kernels), ["filter"]);
+    }
+}
+
+#[test]
+fn a_weight_gradient_is_one_product() {
+    let numbers = |batch: &[usize]| DotDimensions {
+        lhs_batching_dimensions: batch.into(),
+        rhs_batching_dimensions: batch.into(),
+        lhs_contracting_dimensions: [batch.len()][..].into(),
+        rhs_contracting_dimensions: [batch.len()][..].into(),
+    };
+    let kernels =
+        check(&[&[800, 13], &[800, 35]], |_, x| vec![x[0].dot_general(x[1], numbers(&[]))]);
+    assert_eq!(kinds(&kernels), ["filter"]);
+    for (batch, kind) in [(40, "filter"), (3, "batch")] {
+        let kernels = check(&[&[batch, 7, 9], &[batch, 7, 20]], |_, x| {
+            vec![x[0].dot_general(x[1], numbers(&[0])).sum([0])]
+        });
+        assert_eq!(kinds(&kernels), [kind]);
     }
 }
 

@@ -6,11 +6,13 @@
 use std::ops::Range;
 
 use crate::bounds::{check_dense, volume};
+use crate::conv::winograd::gradient::FilterGradient;
+use crate::conv::winograd::tile_count;
 use crate::isa::with_simd;
 use crate::scratch::Scratch;
 use crate::simd::{Simd, Vector};
 use crate::threads::{Shared, part};
-use crate::{Context, ConvGeometry};
+use crate::{Context, ConvAlgorithm, ConvGeometry, Isa, Tuning};
 
 const TILE_ROWS: usize = 6;
 /// The pixels that are summed in registers. Their gradients for one tile stay in L1.
@@ -32,9 +34,15 @@ struct Task<'a> {
     sums: *mut f32,
 }
 
+/// Whether [`filter_gradient`] takes padding in this geometry. It does if it uses Winograd's method.
+pub fn filter_gradient_pads(isa: Isa, geometry: &ConvGeometry) -> bool {
+    ConvAlgorithm::choose(isa, &Tuning::DEFAULT, geometry) == ConvAlgorithm::Winograd
+}
+
 /// Stores the gradient of an HWIO filter, given that of the convolution's result. All are dense.
 ///
-/// Panics if a length disagrees with `geometry`, or that has padding.
+/// Panics if a length disagrees with `geometry`, or that has padding which is not
+/// [taken](filter_gradient_pads).
 pub fn filter_gradient(
     context: &Context,
     geometry: &ConvGeometry,
@@ -43,54 +51,77 @@ pub fn filter_gradient(
     output: &mut [f32],
 ) {
     let shape @ [batch, height, width, columns] = geometry.output_shape();
-    assert!(
-        [geometry.height.padding, geometry.width.padding] == [[0; 2]; 2],
-        "the image is padded"
-    );
     check_dense("input", input.len(), geometry.input_shape());
     check_dense("gradient", gradient.len(), shape);
     check_dense("output", output.len(), geometry.filter_shape());
     if output.is_empty() {
         return;
     }
+    let (isa, pixels, len) = (context.isa(), volume([batch, height, width]), output.len());
     let is_depthwise = geometry.groups == columns && geometry.groups == geometry.input_channels;
-    let kernel = with_simd!(context.isa(), S => match (is_depthwise, S::PANEL_VECTORS) {
-        (true, _) => depthwise::<S> as unsafe fn(&Task),
-        (false, _) if columns / geometry.groups <= S::LANES => outer_products::<S, 1>,
-        (false, 2) => outer_products::<S, 2>,
-        (false, _) => outer_products::<S, 4>,
-    });
-    let (pixels, len) = (volume([batch, height, width]), output.len());
-    let nanos =
-        context.isa().multiply_add_nanos(volume([pixels, len, if is_depthwise { 4 } else { 1 }]));
-    let (tasks, rows) = (context.task_count(nanos).min(context.threads()), len / columns);
+    let nanos = isa.multiply_add_nanos(volume([pixels, len, if is_depthwise { 4 } else { 1 }]));
+    let tasks = context.task_count(nanos).min(context.threads());
     let shares_pixels = len <= LARGEST_PRIVATE_FILTER && pixels >= MOST_PIXELS * tasks;
-    let (_scratch, [private]) =
-        Scratch::regions([if shares_pixels { (tasks - 1) * len } else { 0 }]);
-    let targets = Shared::new((output.as_mut_ptr(), private));
-    context.parallel_for(tasks, &|task, _| {
-        let (shared, private) = targets.get();
-        let tiles = part(rows.div_ceil(TILE_ROWS), tasks, task);
-        let (pixels, rows, sums) = match (shares_pixels, task) {
-            (false, _) => (
-                0..pixels,
-                (tiles.start * TILE_ROWS).min(rows)..(tiles.end * TILE_ROWS).min(rows),
-                shared,
-            ),
-            (true, 0) => (part(pixels, tasks, 0), 0..rows, shared),
-            (true, _) => {
-                (part(pixels, tasks, task), 0..rows, private.wrapping_add((task - 1) * len))
+    // A task has a part of the pixels and the whole filter, or all pixels and a part of the filter.
+    let split = |task: usize, pixels: usize, size: usize, unit: usize| {
+        let units = part(size.div_ceil(unit), tasks, task);
+        match shares_pixels {
+            true => (part(pixels, tasks, task), 0..size),
+            false => (0..pixels, (units.start * unit).min(size)..(units.end * unit).min(size)),
+        }
+    };
+    if filter_gradient_pads(isa, geometry) {
+        return in_tasks(context, tasks, shares_pixels, output, &|task, filter| {
+            let (tiles, columns) =
+                split(task, tile_count(geometry), columns, FilterGradient::panel(isa));
+            if !columns.is_empty() {
+                // SAFETY: the lengths are checked, and the task has these columns to itself.
+                unsafe {
+                    FilterGradient { geometry, input, gradient, tiles, columns, filter }.run(isa)
+                }
             }
-        };
-        // SAFETY: the lengths are checked, and each task has rows or a whole filter of its own.
+        });
+    }
+    assert!(
+        [geometry.height.padding, geometry.width.padding] == [[0; 2]; 2],
+        "the image is padded"
+    );
+    let vectors = (columns / geometry.groups).div_ceil(isa.lanes());
+    let kernel = with_simd!(isa, S => match vectors.min(S::PANEL_VECTORS) {
+        _ if is_depthwise => depthwise::<S> as unsafe fn(&Task),
+        1 => outer_products::<S, 1>,
+        3.. if const { S::PANEL_VECTORS == 4 } => outer_products::<S, 4>,
+        _ => outer_products::<S, 2>,
+    });
+    in_tasks(context, tasks, shares_pixels, output, &|task, sums| {
+        let (pixels, rows) = split(task, pixels, len / columns, TILE_ROWS);
+        // SAFETY: the lengths are checked, and the task has these rows to itself.
         unsafe {
             sums.add(rows.start * columns).write_bytes(0, rows.len() * columns);
             kernel(&Task { geometry: *geometry, input, gradient, pixels, rows, sums });
         }
     });
-    for task in (1..tasks).filter(|_| shares_pixels) {
+}
+
+/// Calls `body` with each task and its filter. That is `output`, or if `are_summed` one of its own,
+/// all of which it must store.
+fn in_tasks(
+    context: &Context,
+    tasks: usize,
+    are_summed: bool,
+    output: &mut [f32],
+    body: &(dyn Fn(usize, *mut f32) + Sync),
+) {
+    let (len, others) = (output.len(), if are_summed { tasks - 1 } else { 0 });
+    let (_scratch, [private]) = Scratch::regions([others * len]);
+    let targets = Shared::new((output.as_mut_ptr(), private));
+    context.parallel_for(tasks, &|task, _| {
+        let (shared, private) = targets.get();
+        body(task, if task < others { private.wrapping_add(task * len) } else { shared });
+    });
+    for task in 0..others {
         // SAFETY: the task has written this part of the region.
-        let sums = unsafe { std::slice::from_raw_parts(private.add((task - 1) * len), len) };
+        let sums = unsafe { std::slice::from_raw_parts(private.add(task * len), len) };
         output.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
     }
 }

@@ -3,5 +3,5 @@
 mod filter;
 mod pooling;
 
-pub use filter::filter_gradient;
+pub use filter::{filter_gradient, filter_gradient_pads};
 pub use pooling::max_pool_gradient;

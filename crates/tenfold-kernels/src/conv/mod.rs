@@ -4,7 +4,7 @@ mod depthwise;
 mod direct;
 mod filter;
 mod separable;
-mod winograd;
+pub(crate) mod winograd;
 
 pub use filter::{FilterView, PackedFilter};
 pub use separable::{ConvStage, Separable, separable_conv2d};

@@ -3,6 +3,7 @@
 //! The filter is stored as it is, and transformed into L1 a piece at a time just before use. That
 //! costs about as much as two more tiles, and saves reading four times the bytes from memory.
 
+pub(crate) mod gradient;
 mod products;
 mod stages;
 mod transform;
@@ -28,7 +29,7 @@ pub(super) const MAX_PANEL: usize = 32;
 /// Tiles that share one transform of the filter.
 const BLOCK_TILES: usize = 54;
 
-fn tile_count(geometry: &ConvGeometry) -> usize {
+pub(crate) fn tile_count(geometry: &ConvGeometry) -> usize {
     volume([
         geometry.batch,
         geometry.height.output().div_ceil(TILE),

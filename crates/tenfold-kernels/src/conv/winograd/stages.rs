@@ -67,7 +67,10 @@ impl Stages {
 }
 
 /// The image, and the first output row and column, of each tile from `first` on.
-fn tile_origins(geometry: &ConvGeometry, first: usize) -> impl Iterator<Item = [usize; 3]> + use<> {
+pub(super) fn tile_origins(
+    geometry: &ConvGeometry,
+    first: usize,
+) -> impl Iterator<Item = [usize; 3]> + use<> {
     let (height, width) = (geometry.height.output(), geometry.width.output());
     let (down, across) = (height.div_ceil(TILE), width.div_ceil(TILE));
     let first = [first / across / down, first / across % down * TILE, first % across * TILE];

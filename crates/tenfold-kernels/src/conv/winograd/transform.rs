@@ -60,3 +60,19 @@ pub(super) fn output<S: Simd>(s: S, m: [S::V; 6]) -> [S::V; 4] {
         odd_a.mul_add(s.splat(A2), odd_b.mul_add(s.splat(B2), m[1])),
     ]
 }
+
+/// The transpose of [`output`], without its divisors.
+#[inline(always)]
+pub(super) fn gradient<S: Simd>(s: S, y: [S::V; 4]) -> [S::V; 6] {
+    let (a2, b2) = (s.splat(A2), s.splat(B2));
+    let at_a = both_signs(s, y[2].mul_add(a2, y[0]), y[3].mul_add(a2, y[1]), A);
+    let at_b = both_signs(s, y[2].mul_add(b2, y[0]), y[3].mul_add(b2, y[1]), B);
+    [y[0], y[3], at_a[0], at_a[1], at_b[0], at_b[1]]
+}
+
+/// The transpose of [`filter`], with those divisors.
+#[inline(always)]
+pub(super) fn taps<S: Simd>(s: S, m: [S::V; 6]) -> [S::V; 3] {
+    let [first, second, third, _] = output(s, m);
+    [first, second, third + m[1]]
+}

@@ -14,6 +14,8 @@ from tools.state.case import MismatchError, tenfold
 raw = tf.raw_ops
 _OLD_TYPES = "float32 float64 half int8 uint8 int16 int32 int64 bool string complex64 complex128"
 _NEW_TYPES = f"{_OLD_TYPES} bfloat16 uint16 uint32 uint64"
+#: TensorFlow cannot restore slices of these.
+_UNSLICED = ("string", "float16", "bfloat16", "uint16", "uint32", "uint64")
 
 
 @dataclass
@@ -45,7 +47,7 @@ def _draw(random: Any, name: str, types: str) -> _Saved:
     shape = random.integers(1, 5, random.integers(0, 4))
     numbers = tf.constant(random.integers(0, 100, shape) * random.integers(0, 2, shape))
     value = tf.as_string(numbers) if dtype == tf.string else tf.cast(numbers, dtype)
-    if not len(shape) or dtype == tf.bfloat16 or dtype.name in ("uint16", "uint32", "uint64"):
+    if not len(shape) or dtype.name in _UNSLICED:
         return _Saved(name, value, 0, None)
     start = random.integers(shape[0])
     wanted = range(start, random.integers(start, shape[0]) + 1) if random.random() < 0.6 else None

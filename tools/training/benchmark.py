@@ -100,7 +100,7 @@ def export(name: str, folder: Path) -> None:
     serve = tf.function(lambda x: learner.model(x), autograph=False).get_concrete_function(specs[0])
     tf.saved_model.save(module, str(folder / "model"), {"train": step, "serving_default": serve})
     np.savez(folder / "batch.npz", **{key: value[0] for key, value in data.items()})
-    np.savez(folder / "data.npz", **{key: np.concatenate(value) for key, value in data.items()})
+    np.savez(folder / "data.npz", x=np.concatenate(data["x"]), label=np.concatenate(data["label"]))
 
 
 def time_tenfold(program: Tenfold, folder: Path, threads: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@
 //! the error of the one before. What is left shifts the output by an amount that is known if the
 //! inputs' means are, and is made small otherwise.
 
-use crate::lanes::{dot, largest_magnitude, nearest, to_byte};
+use crate::lanes::{dot, fold_pairs, largest_magnitude, nearest, to_byte};
 
 const LIMIT: f32 = 127.0;
 /// The correlation that is assumed between the inputs of neighbouring taps.
@@ -18,6 +18,8 @@ const MOST_TRIALS: usize = 32;
 const TRIAL_DISTANCE: f32 = 0.25;
 /// In a shorter row, rounding a weight the other way costs too much.
 const SHORTEST_EVENED: usize = 8;
+/// Near ties are rare, so this many weights are searched for one at a time.
+const SEARCHED: usize = 16;
 /// How far, in steps, a weight may be from a grid that it is on.
 const GRID_TOLERANCE: f32 = 1e-3;
 
@@ -65,7 +67,7 @@ impl<'a> Filter<'a> {
 
     /// The first weight that is NaN or infinite.
     pub fn first_fault(&self) -> Option<f32> {
-        let zeros = crate::lanes::fold_pairs([self.weights; 2], |x, _| x * 0.0, |a, b| a + b);
+        let zeros = fold_pairs([self.weights; 2], |x, _| x * 0.0, |a, b| a + b);
         zeros.is_nan().then(|| self.weights.iter().copied().find(|x| !x.is_finite()))?
     }
 
@@ -96,14 +98,14 @@ impl<'a> Filter<'a> {
         let length = self.taps() * self.inputs;
         let mut stored = vec![0; self.weights.len()];
         let (mut scales, mut shifts) = (Vec::new(), Vec::new());
-        let mut errors = vec![0.0; self.inputs];
+        let (mut errors, mut of_row) = (vec![0.0; self.inputs], vec![0.0; length]);
         for (output, (row, stored)) in self.rows().zip(stored.chunks_mut(length)).enumerate() {
             let least = known.least_scales.get(output).copied().unwrap_or(0.0).max(1e-20);
             let variances = self.read_by(output, known.variances);
             let scale = self.best_scale(row, least, variances, stored, &mut errors);
             self.round_row(row, scale, &[], stored, &mut errors);
             if known.means.is_empty() && length >= SHORTEST_EVENED {
-                even_out(row, scale, stored);
+                even_out(row, scale, stored, &mut of_row);
             }
             let (mut shift, drifts) = (0.0, self.read_by(output, known.drifts));
             if let means @ [_, ..] = self.read_by(output, known.means) {
@@ -170,7 +172,7 @@ impl<'a> Filter<'a> {
             }
             cost += match variances {
                 [] => dot(errors, errors),
-                _ => crate::lanes::fold_pairs([errors, variances], |e, v| e * e * v, |a, b| a + b),
+                _ => fold_pairs([errors, variances], |e, v| e * e * v, |a, b| a + b),
             };
         }
         cost * scale * scale
@@ -179,16 +181,23 @@ impl<'a> Filter<'a> {
 
 /// Rounds the nearest ties the other way, until the errors add up to nothing. Inputs often have
 /// means of one sign, as after a ReLU, and these then leave no error.
-fn even_out(row: &[f32], scale: f32, stored: &mut [i8]) {
+fn even_out(row: &[f32], scale: f32, stored: &mut [i8], errors: &mut [f32]) {
     let inverse = scale.recip();
-    let error = |weight: f32, stored: i8| f32::from(stored) - weight * inverse;
-    let mut total: f32 = row.iter().zip(&*stored).map(|(&weight, &it)| error(weight, it)).sum();
-    let (sign, mut reach) = (total.signum(), total.abs() / row.len() as f32);
-    while total * sign > 0.5 && reach < 0.5 {
-        for (&weight, stored) in row.iter().zip(stored.iter_mut()) {
-            let is_near = error(weight, *stored) * sign > 0.5 - reach;
-            if is_near && total * sign > 0.5 && f32::from(*stored) * sign > -LIMIT {
-                (*stored, total) = (*stored - sign as i8, total - sign);
+    for ((error, weight), &stored) in errors.iter_mut().zip(row).zip(&*stored) {
+        *error = f32::from(stored) - weight * inverse;
+    }
+    let total = fold_pairs([errors; 2], |error, _| error, |a, b| a + b);
+    let (sign, mut left, mut reach) = (total.signum(), total.abs(), total.abs() / row.len() as f32);
+    while reach < 0.5 && left > 0.5 {
+        let is_near = |error: f32| error * sign > 0.5 - reach;
+        for (errors, stored) in errors.chunks_mut(SEARCHED).zip(stored.chunks_mut(SEARCHED)) {
+            if !errors.iter().fold(false, |any, &error| any | is_near(error)) {
+                continue;
+            }
+            for (error, stored) in errors.iter_mut().zip(stored) {
+                if is_near(*error) && left > 0.5 && f32::from(*stored) * sign > -LIMIT {
+                    (*stored, *error, left) = (*stored - sign as i8, *error - sign, left - 1.0);
+                }
             }
         }
         reach *= 1.5;

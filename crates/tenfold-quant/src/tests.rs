@@ -124,3 +124,16 @@ fn a_drift_is_kept_as_far_as_it_is_no_chance() {
     assert_eq!(mean_drift(&[3.0, -2.0], 1), None);
     assert_eq!(mean_drift(&[f32::NAN, 1.0], 1), None);
 }
+
+#[test]
+fn without_means_the_errors_of_a_row_cancel() {
+    let weights = normals(5, 16 * 999);
+    let rounded = Filter::matrix(&weights, 999).round(&Rounding::default());
+    for ((row, stored), scale) in
+        weights.chunks(999).zip(rounded.stored.chunks(999)).zip(rounded.scales)
+    {
+        let errors =
+            Vec::from_iter(row.iter().zip(stored).map(|(x, &it)| f32::from(it) - x / scale));
+        assert!(errors.iter().sum::<f32>().abs() < 0.51 && errors.iter().all(|it| it.abs() < 0.6));
+    }
+}

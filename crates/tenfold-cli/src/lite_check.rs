@@ -6,8 +6,9 @@ use tenfold_ir::{DType, Scalar, Tensor};
 
 use crate::failure::{Failure, Result, tell};
 
-/// What is tried for the unknown sizes after the first axis, until the source accepts one.
-const TRIED_SIZES: [usize; 3] = [8, 1, 224];
+/// What is tried for an unknown first size and for the others, until the source accepts a pair. A
+/// batch of 1 would hide rows that are mixed up.
+const TRIED_SIZES: [[usize; 2]; 5] = [[2, 8], [1, 8], [1, 1], [1, 224], [8, 8]];
 
 type Inputs = Vec<(String, tenfold::Tensor)>;
 
@@ -39,27 +40,26 @@ fn failed(cause: &str) -> Failure {
 
 /// Inputs that suit `converted`, and what `source` gives for them.
 fn sample(source: &Signature, converted: &Signature) -> Result<(Inputs, Outputs), String> {
-    let attempt = |size| {
+    let attempt = |sizes| {
         let mut random = fastrand::Rng::with_seed(0);
-        let inputs = converted.inputs().iter().map(|spec| made_up(spec, size, &mut random));
+        let inputs = converted.inputs().iter().map(|spec| made_up(spec, sizes, &mut random));
         let inputs: Inputs = inputs.collect::<Result<_, _>>()?;
         let outputs = source.run(inputs.iter().map(|(name, tensor)| (name, tensor)));
         Ok((inputs, outputs.map_err(|cause| cause.to_string())?))
     };
     let [first, others @ ..] = TRIED_SIZES;
-    others.into_iter().fold(attempt(first), |found, size| found.or_else(|_| attempt(size)))
+    others.into_iter().fold(attempt(first), |found, sizes| found.or_else(|_| attempt(sizes)))
 }
 
 /// Floats are uniform between 0 and 1, and integers are 1, which suits both indices and masks.
 /// Strings are a common word.
 fn made_up(
     spec: &TensorSpec,
-    size: usize,
+    sizes: [usize; 2],
     random: &mut fastrand::Rng,
 ) -> Result<(String, tenfold::Tensor), String> {
     let declared = spec.shape().unwrap_or_default().into_iter().enumerate();
-    let dims: Vec<usize> =
-        declared.map(|(axis, dim)| dim.unwrap_or(if axis == 0 { 1 } else { size })).collect();
+    let dims: Vec<usize> = declared.map(|(axis, dim)| dim.unwrap_or(sizes[axis.min(1)])).collect();
     let dtype = type_of(spec).dtype();
     let dtype = dtype.ok_or_else(|| format!("'{}' is a {spec}", spec.name()))?;
     let tensor = match dtype.integer_range() {

@@ -126,7 +126,6 @@ const COUNTERPARTS: &[Counterpart] = counterparts! {
     "ArgMin" ArgMin "xi" NARROW ANY_RANK;
     "Cumsum" Cumsum "xi" NUMBERS ANY_RANK "exclusive reverse";
     "TopKV2" TopKV2 "xi" ORDERED ANY_RANK;
-    "SegmentSum" SegmentSum "xi" NARROW ANY_RANK;
     "UnsortedSegmentSum" UnsortedSegmentSum "xi" NARROW ANY_RANK;
     "UnsortedSegmentProd" UnsortedSegmentProd "xi" NARROW ANY_RANK;
     "UnsortedSegmentMax" UnsortedSegmentMax "xi" NARROW ANY_RANK;
@@ -201,7 +200,8 @@ pub(super) fn may_widen(name: &str) -> bool {
 pub(super) fn never_has_builtin(module: &Module, op: Op) -> bool {
     const PARTS: &str = "Assert Identity NonMaxSuppression Print Random Stitch StringFormat Table";
     let name = module.name(op).trim_start_matches("tf.");
-    let is_served = may_widen(name) || PARTS.split(' ').any(|part| name.contains(part));
+    let is_served =
+        may_widen(name) || name == "SegmentSum" || PARTS.split(' ').any(|part| name.contains(part));
     runs_on_host(module, op) && !is_list_op(module, op) && !is_served
 }
 

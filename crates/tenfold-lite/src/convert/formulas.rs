@@ -41,6 +41,11 @@ pub(super) fn expand<'b>(n: &Node<'b>) -> Option<Term<'b>> {
         "InvertPermutation" if n.ty(0).dtype()? == DType::I32 => {
             x.expand_dims(1).tf("ScatterNd", &[x.length(0).range(), x.shape()])
         }
+        // Its own builtin fails on a segment that is empty.
+        "SegmentSum" => {
+            let count = narrowed(n.x(1)).after(b.int(-1)).along("Max", &[0], false) + 1;
+            x.tf("UnsortedSegmentSum", &[n.x(1), count])
+        }
         "XlaDynamicSlice" => dynamic_slice(n)?,
         "_ResizeBuffer" => resized_buffer(n)?,
         "DynamicStitch" | "ParallelDynamicStitch" => stitch(n)?,

@@ -110,6 +110,17 @@ fn softmax(n: &Node) -> Option<Value> {
     along_rows(&shifted, 1, "Max").filter(|&x| x == shifted.operands[0])
 }
 
+/// A variance reuses the deviations that its normalisation needs anyway. It multiplies them, since
+/// squaring has no integer kernel.
+pub(super) fn with_shared_difference<'b>(n: &Node<'b>) -> Option<Term<'b>> {
+    (n.name == "SquaredDifference" && n.result().dtype() == Some(DType::F32)).then_some(())?;
+    let is_same =
+        |op| Node::new(n.b, op).is_some_and(|it| it.name == "Sub" && it.operands == n.operands);
+    n.b.module().uses(n.operands[1]).iter().any(|user| is_same(user.op)).then_some(())?;
+    let difference = n.x(0) - n.x(1);
+    Some(difference * difference)
+}
+
 /// Putting back the one axis of a reduction is that reduction with its axis kept.
 pub(super) fn with_axis_kept<'b>(n: &Node<'b>) -> Option<Term<'b>> {
     (n.name == "ExpandDims").then_some(())?;

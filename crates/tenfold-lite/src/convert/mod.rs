@@ -108,7 +108,12 @@ fn optimize(
     eliminate_dead_symbols(module);
     while has_rewritten(module, |n| n.apply(&[scales::into_next_weights]))? {}
     fuse_into_weights(module)?;
-    let last: &[Rule] = &[transposes::merged, transposes::as_reshape, sizes::simpler_reshape];
+    let last: &[Rule] = &[
+        transposes::merged,
+        transposes::as_reshape,
+        sizes::simpler_reshape,
+        idioms::with_shared_difference,
+    ];
     rewrite(module, |n| n.apply(last))
 }
 

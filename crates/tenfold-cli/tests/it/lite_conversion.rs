@@ -61,6 +61,18 @@ fn a_saved_model_keeps_its_names_and_its_batch() {
 }
 
 #[test]
+fn a_saved_model_keeps_its_signatures_if_all_can_be_converted() {
+    let names = |model: &str, flags: &[&str]| {
+        let (_, model) = convert(&format!("crates/tenfold/tests/fixtures/{model}"), flags);
+        Vec::from_iter(model.signatures().iter().map(|signature| signature.name())).join(" ")
+    };
+    assert_eq!(names("objects", &[]), "both encode");
+    assert_eq!(names("objects", &["--signature", "encode"]), "encode");
+    assert_eq!(names("hub_two", &[]), "__call__");
+    assert_eq!(names("signatures", &[]), "serving_default");
+}
+
+#[test]
 fn twelve_inputs_and_outputs_keep_their_order_through_a_saved_model() {
     let (ty, folder) = ("tensor<?xf32>", tempfile::tempdir().unwrap());
     let each = |piece: &dyn Fn(usize) -> String, gap| Vec::from_iter((0..12).map(piece)).join(gap);

@@ -98,7 +98,53 @@ impl<'a> Job<'a> {
             return Ok((module, None));
         }
         let model = Model::read(Ok(self.source.clone()), &self.options)?;
-        let mut exports = self.exports(&model)?;
+        let offered = self.offered(&model);
+        if offered.len() > 1 {
+            let before = self.warnings.len();
+            let (default, cause) =
+                match (self.converted(&model, offered), model.default_signature()) {
+                    (Ok(module), _) => return Ok((module, Some(model))),
+                    (Err(cause), Err(_)) => return Err(cause),
+                    (Err(cause), Ok(default)) => (default.name(), cause),
+                };
+            self.warnings.truncate(before);
+            self.warnings
+                .push(format!("only {default} is converted, since for all signatures, {cause}"));
+        }
+        let module = self.converted(&model, self.chosen(&model)?)?;
+        Ok((module, Some(model)))
+    }
+
+    /// The signatures of a SavedModel that a `.tflite` file gets unless the caller has chosen one, or
+    /// given what may suit only one. The default comes first.
+    fn offered<'m>(&self, model: &'m Model) -> Vec<&'m Signature> {
+        let Conversion { target, signature, quantization, .. } = self.conversion;
+        let is_open = *target == Target::TfLite
+            && model.format() == Format::SavedModel
+            && signature.is_none()
+            && !self.has_choices()
+            && self.options.feeds.is_empty()
+            && self.options.fetches.is_empty()
+            && quantization.iter().all(|it| !it.settings(*target).has_ranges());
+        let default = model.default_signature().ok();
+        // Keras saves its one function a second time, and a call has traces for training too.
+        let is_another = |it: &&Signature| {
+            default.is_none_or(|default| {
+                let is_alias = it.name() == "serve"
+                    && it
+                        .inputs()
+                        .iter()
+                        .map(TensorSpec::name)
+                        .eq(default.inputs().iter().map(TensorSpec::name));
+                it.name() != default.name() && default.name() != "__call__" && !is_alias
+            })
+        };
+        let others = model.signatures().iter().filter(is_another);
+        default.into_iter().chain(others).filter(|_| is_open).collect()
+    }
+
+    fn converted(&mut self, model: &Model, signatures: Vec<&Signature>) -> Result<Module> {
+        let mut exports = self.exports(signatures)?;
         exports.iter_mut().for_each(|export| export.name = export.signature.name());
         let Conversion { target, allows_flex, quantization, .. } = self.conversion;
         let pins_ranges = quantization.iter().any(|it| it.settings(*target).has_ranges());
@@ -107,7 +153,7 @@ impl<'a> Job<'a> {
         if model.format() == Format::SavedModel && self.options.fetches.is_empty() {
             tenfold_lite::order_by_numbers(&mut module).blame(ErrorKind::Model)?;
         }
-        Ok((module, Some(model)))
+        Ok(module)
     }
 
     /// A StableHLO program stays as it is, unless it is given shapes.
@@ -123,7 +169,7 @@ impl<'a> Job<'a> {
     }
 
     fn lowered(&mut self, model: &Model) -> Result<Module> {
-        let exports = self.exports(model)?;
+        let exports = self.exports(self.chosen(model)?)?;
         exports.iter().try_for_each(|export| export.signature.prepare())?;
         stablehlo(&exports).blame(ErrorKind::Unsupported)
     }
@@ -205,9 +251,8 @@ impl<'a> Job<'a> {
         })
     }
 
-    /// The chosen signatures, with their shapes. They may have unsupported ops.
-    fn exports<'m>(&mut self, model: &'m Model) -> Result<Vec<Export<'m>>> {
-        let signatures = self.chosen(model)?;
+    /// The signatures with their shapes. They may have unsupported ops.
+    fn exports<'m>(&mut self, signatures: Vec<&'m Signature>) -> Result<Vec<Export<'m>>> {
         for signature in &signatures {
             self.warnings.extend(signature.warnings());
             match signature.prepare() {

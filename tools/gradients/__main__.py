@@ -4,6 +4,7 @@ Each gradient model runs both in Tenfold and in TensorFlow. Run this in the `tf`
 """
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def worst_error(found: Arrays, expected: Arrays) -> tuple[float, str]:
     return max(errors)
 
 
-def compare(program: Tenfold, path: Path, inputs: Arrays, folder: Path) -> tuple[bool, str]:
+def compare(program: Tenfold, path: Path, inputs: Arrays, folder: Path) -> tuple[float, str]:
     initial, expected = taped(path, inputs)
     inputs = inputs | {f"initial_{name}": weight for name, weight in initial.items()}
     gradient, given, results = folder / "gradient", folder / "inputs.npz", folder / "outputs.npz"
@@ -96,10 +97,47 @@ def compare(program: Tenfold, path: Path, inputs: Arrays, folder: Path) -> tuple
         f"{len(expected):3} gradients, {sparse} sparse; error {errors[0][0]:.1e} in Tenfold, "
         f"{errors[1][0]:.1e} in TensorFlow (at {max(errors)[1]})"
     )
-    return max(errors)[0] <= TOLERANCE, summary
+    return max(errors)[0], summary
 
 
-def check(program: Tenfold, name: str) -> bool:
+def smoothed(path: Path, copy: Path) -> bool:
+    """Copies a model with an `Elu` for each `Relu` and `Relu6`, and tells whether it had any."""
+    model = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes())
+    graph = model.meta_graphs[0].graph_def
+    nodes = [*graph.node, *(node for it in graph.library.function for node in it.node_def)]
+    kinks = [node for node in nodes if node.op in ("Relu", "Relu6")]
+    for node in kinks:
+        node.op = "Elu"
+    shutil.copytree(path, copy, ignore=shutil.ignore_patterns("fingerprint.pb"))
+    (copy / "saved_model.pb").write_bytes(model.SerializeToString())
+    return bool(kinks)
+
+
+def unsteadiness(path: Path, inputs: Arrays) -> float:
+    """How far TensorFlow's own gradients move when the inputs change in their last bit."""
+    rng, (_, expected) = np.random.default_rng(0), taped(path, inputs)
+
+    def nudged(x: Any) -> Any:
+        return (x * rng.normal(1, 1e-7, x.shape)).astype(x.dtype) if x.dtype.kind == "f" else x
+
+    moved = (taped(path, {name: nudged(x) for name, x in inputs.items()})[1] for _ in range(3))
+    return max(worst_error({f"grad_{k}": v for k, v in it.items()}, expected)[0] for it in moved)
+
+
+def judge(program: Tenfold, path: Path, inputs: Arrays, folder: Path) -> tuple[str, str]:
+    """Among millions of activations, rounding decides the side of a kink for a few, and so their
+    gradients. That explains an error if TensorFlow's own is as large, and it goes with the kinks.
+    """
+    error, summary = compare(program, path, inputs, folder)
+    if error <= TOLERANCE or not smoothed(path, folder / "smooth"):
+        return "ok" if error <= TOLERANCE else "FAIL", summary
+    own = unsteadiness(path, inputs)
+    smooth, _ = compare(program, folder / "smooth", inputs, folder)
+    summary += f"; TensorFlow against itself {own:.1e}; with Elu for Relu {smooth:.1e}"
+    return "kinks" if error <= own and smooth <= TOLERANCE else "FAIL", summary
+
+
+def check(program: Tenfold, name: str) -> str:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         if name in PROGRAMS:
@@ -110,11 +148,11 @@ def check(program: Tenfold, name: str) -> bool:
             zoo.export(model)
             path, inputs = model.paths[0], dict(np.load(model.benchmark_case.inputs))
         try:
-            passed, summary = compare(program, path, inputs, folder)
+            verdict, summary = judge(program, path, inputs, folder)
         except (ToolError, tf.errors.OpError, ValueError) as error:
-            passed, summary = False, str(error)[:1000]
-    print(f"{'ok  ' if passed else 'FAIL'}  {name:24} {summary}", flush=True)
-    return passed
+            verdict, summary = "FAIL", str(error)[:1000]
+    print(f"{verdict:5} {name:24} {summary}", flush=True)
+    return verdict
 
 
 def main() -> int:
@@ -125,9 +163,9 @@ def main() -> int:
     tenfold.add_argument(parser)
     options = parser.parse_args()
     program = Tenfold(options.tenfold)
-    passes = [check(program, name) for name in options.models]
-    print(f"{sum(passes)} of {len(passes)} models are within {TOLERANCE:.0e}")
-    return 0 if all(passes) else 1
+    verdicts = [check(program, name) for name in options.models]
+    print(f"{verdicts.count('ok')} of {len(verdicts)} models are within {TOLERANCE:.0e}")
+    return int("FAIL" in verdicts)
 
 
 if __name__ == "__main__":

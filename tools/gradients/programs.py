@@ -82,11 +82,12 @@ def straight_through(x: Any, w: Any) -> list[Any]:
 
 @program
 def samples(x: Any, w: Any) -> list[Any]:
+    """The bounds are near the mean, since TensorFlow's quantiles lose all digits in the tails."""
     low, high = w[1] - 1, w[1] + 1
     return [
         tf.random.stateless_gamma(tf.shape(x), [1, 2], tf.exp(x)),
         tf.random.stateless_parameterized_truncated_normal(
-            [3, 4], [1, 2], x, tf.exp(w[0]), low, high
+            [3, 4], [1, 2], w[1] + x / 2, tf.exp(w[0] / 2), low, high
         ),
     ]
 
@@ -103,7 +104,8 @@ def custom(x: Any, w: Any) -> list[Any]:
 
         return tf.matmul(tf.round(x), w), gradient
 
-    step = (lambda i, h: i < 3, lambda i, h: (i + 1, tf.nn.silu(h) + x))
+    doubled = tf.custom_gradient(lambda h: (tf.tanh(h), lambda dy: dy * 2))
+    step = (lambda i, h: i < 3, lambda i, h: (i + 1, doubled(h) + x))
     passed = tf.grad_pass_through(tf.round)(x)
     return [
         tf.custom_gradient(scaled)(x),
@@ -118,6 +120,8 @@ def loops(x: Any, w: Any) -> list[Any]:
     def halve(h: Any) -> Any:
         return (tf.cond(h[0, 0] > 0, lambda: h * 0.5, lambda: tf.tanh(h @ w) * 0.3),)
 
+    # TensorFlow cannot differentiate a loaded loop whose branch reads a variable.
+    w = tf.identity(w)
     return [
         tf.scan(lambda state, row: tf.tanh(tf.linalg.matvec(w, state) + row), x),
         tf.map_fn(lambda row: tf.map_fn(lambda it: it * w[0], row), x),
@@ -138,6 +142,7 @@ def second_order(x: Any, w: Any) -> list[Any]:
     with tf.GradientTape() as tape:
         tape.watch(x)
         images = tf.nn.conv2d(tf.reshape(x, [1, -1, 2, 2]), tf.reshape(w, [2, 2, 2, 2]), 1, "SAME")
-        pooled = tf.nn.max_pool2d(tf.nn.bias_add(tf.tanh(images), w[0, :2]), 2, 1, "SAME")
+        # TensorFlow's second gradient of a pool that keeps its size fails finite differences.
+        pooled = tf.nn.max_pool2d(tf.nn.bias_add(tf.tanh(images), w[0, :2]), 2, 1, "VALID")
         loss = tf.reduce_sum(tf.sigmoid(tf.nn.elu(pooled[:, 1:])) ** 2)
     return list(tape.gradient(loss, [x, w]))

@@ -8,6 +8,7 @@ use crate::{Build, Expr, is_elementwise, ops};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Combiner {
     Sum,
+    Difference,
     Product,
     Maximum,
     Minimum,
@@ -26,6 +27,9 @@ impl Combiner {
             return Some(Combiner::Second);
         }
         let op = module.defining_op(result)?;
+        if module.is::<ops::Subtract>(op) && module.operands(op) == [first, second] {
+            return Some(Combiner::Difference);
+        }
         let takes_both =
             module.operands(op) == [first, second] || module.operands(op) == [second, first];
         let kinds = [

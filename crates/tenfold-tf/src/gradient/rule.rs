@@ -43,7 +43,8 @@ pub(crate) type Rule = fn(&Backward) -> Result<All>;
 pub(crate) type Table = &'static [(&'static [&'static str], Rule)];
 
 /// The ops whose results TensorFlow takes for constants, although they can be given floats.
-const CONSTANT: &str = "Ceil DrawBoundingBoxes DrawBoundingBoxesV2 ExtractGlimpse Floor FloorDiv \
+const CONSTANT: &str = "ArgMax ArgMin Ceil \
+    DrawBoundingBoxes DrawBoundingBoxesV2 ExtractGlimpse Floor FloorDiv \
     HSVToRGB LinSpace OneHot OnesLike ParameterizedTruncatedNormal RandomCrop RandomShuffle Range \
     Rint Round SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 StatelessRandomBinomial \
     StatelessRandomPoisson StopGradient TruncateDiv ZerosLike CTCGreedyDecoder \

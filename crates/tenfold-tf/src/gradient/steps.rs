@@ -120,6 +120,8 @@ fn keeps_shapes(module: &Module, body: Block) -> bool {
         results.iter().all(|&y| module.ty(y).shape().is_static())
             || !(crate::host::kernel_of(module, op).is_some()
                 || grows() == Some(true)
+                || (["TensorListGetItem", "TensorListPopBack"].contains(&name)
+                    && super::tapes::may_be_ragged(module, operands[0]))
                 || (SIZED_BY_OPERANDS.split(' ').any(|it| it == name)
                     && !takes_one
                     && operands.iter().any(is_size)))

@@ -46,15 +46,42 @@ impl<'b> Term<'b> {
 /// A list as long as `list`, in which no element is set.
 pub(super) fn blank_list(list: Term) -> Term {
     let b = list.builder();
-    let element = list.value().and_then(|list| element_of(&b.module(), list));
-    match element {
-        Some(element) => b.int(-1).list_op("TensorListReserve", &[list.list_length()], &element),
-        None => Term::failed(b, error!("only lists that the model makes have gradients")),
+    let facts = list.value().and_then(|list| {
+        let module = b.module();
+        Some((element_of(&module, list)?, may_be_ragged(&module, list)))
+    });
+    let Some((element, may_be_ragged)) = facts else {
+        return Term::failed(b, error!("only lists that the model makes have gradients"));
+    };
+    let reserve = |length| b.int(-1).list_op("TensorListReserve", &[length], &element);
+    match may_be_ragged {
+        // A list that is resized stays on the host, where its elements may differ in shape.
+        true => reserve(b.int(0)).call("TensorListResize", &[list.list_length()]),
+        false => reserve(list.list_length()),
     }
 }
 
+/// Whether the list is of a kind whose elements may differ in shape.
+pub(super) fn may_be_ragged(module: &Module, list: Value) -> bool {
+    maker(module, list).is_some_and(|op| match module.name(op) {
+        "tf.EmptyTensorList" => module.operand(module.operands(op)[1]).int() == Some(-1),
+        name => name == "tf.TensorListSplit",
+    })
+}
+
 /// The type of a list's elements, from the op that made it.
-fn element_of(module: &Module, mut list: Value) -> Option<Type> {
+fn element_of(module: &Module, list: Value) -> Option<Type> {
+    let op = maker(module, list)?;
+    match module.def(op)?.attribute("element_dtype") {
+        Some(def) if ["tf.TensorListReserve", "tf.EmptyTensorList"].contains(&module.name(op)) => {
+            module.with_view(op, |view| view.attribute(def).ok())?
+        }
+        _ => Some(module.ty(module.operands(op)[0]).clone()),
+    }
+}
+
+/// The op that made the first version of a list.
+fn maker(module: &Module, mut list: Value) -> Option<Op> {
     let mut seen = FxHashSet::default();
     while seen.insert(list) {
         let (op, index) = match module.source(list) {
@@ -66,13 +93,9 @@ fn element_of(module: &Module, mut list: Value) -> Option<Type> {
         list = match (Flow::of_regions(module, op), module.name(op)) {
             (Some(Flow::While), _) | (_, "tf.IdentityN") => *operands.get(index)?,
             (Some(_), _) => *module.returned(module.child_blocks(op).next()?).get(index)?,
-            (_, "tf.TensorListReserve" | "tf.EmptyTensorList") => {
-                let def = module.def(op)?.attribute("element_dtype")?;
-                return module.with_view(op, |view| view.attribute(def).ok())?;
-            }
             (_, "tf.TensorListGetItem") => return None,
             _ if is_variant(module.ty(*operands.first()?)) => operands[0],
-            _ => return is_list_op(module, op).then(|| module.ty(operands[0]).clone()),
+            _ => return is_list_op(module, op).then_some(op),
         };
     }
     None
@@ -121,8 +144,8 @@ pub(super) fn abridge(b: &Builder, value: Value, users: &[Op]) -> Result<()> {
     let empty = sizes.after(b.int(0)).fill(b.int(0));
     for &user in users {
         b.move_to(Position::Before(user));
-        let (result, sizes) = (b.module().results(user)[0], empty.dims_from(1));
-        let is_shape = b.module().is::<ops::ShapeOf>(user);
+        let (result, is_shape) = (b.module().results(user)[0], b.module().is::<ops::ShapeOf>(user));
+        let sizes = empty.dims_from(1);
         let measure = if is_shape { sizes } else { sizes.product() }.cast_like(b.term(result));
         let measure = measure.finish()?;
         b.module_mut().replace_op(user, &[measure]);

@@ -364,3 +364,11 @@ impl Rules for FusedBatchNormEx {
         Ok(results)
     }
 }
+
+gradients! { |op, g|
+    BatchNormWithGlobalNormalization() => op.through(|x| {
+        let factor = (x[2] + op.attribute::<f64>("variance_epsilon")?).rsqrt();
+        let factor = if op.flag("scale_after_normalization") { factor * x[4] } else { factor };
+        Ok(vec![(x[0] - x[1]) * factor + x[3]])
+    })?;
+}

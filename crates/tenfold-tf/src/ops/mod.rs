@@ -127,6 +127,7 @@ differentiable![
     einsum,
     fake_quantization,
     fourier,
+    fused,
     gather,
     graph,
     image,

@@ -147,7 +147,8 @@ gradients! { |op, g|
         op.summed([g, on_true, on_false])
     };
     ClipByValue(x, min, max) => {
-        let (is_below, is_above) = (x.lt(min), x.gt(max));
+        // Where the bounds cross, the lower one wins.
+        let (is_below, is_above) = (x.minimum(max).lt(min), x.gt(max).and(min.le(max)));
         op.summed([g.shared_by(is_below.or(is_above))[1], g.only_where(is_below), g.only_where(is_above)])
     };
     MatrixBandPart | BatchMatrixBandPart(_, lower, upper) => g.call("MatrixBandPart", &[lower, upper]);

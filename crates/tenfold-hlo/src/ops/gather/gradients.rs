@@ -28,7 +28,7 @@ gradients! { |op, g|
         let scatter: Scatter = op.view()?;
         let kind = Combiner::of(op.b, &scatter.update_computation).filter(|_| x.dtype() == y.dtype());
         let Some(kind) = kind else {
-            bail!("is known only for one input, whose elements are set, added, multiplied or compared")
+            bail!("is known only for one input, whose elements are set, added, subtracted, multiplied or compared")
         };
         if updates.element_count() == 0 {
             return Ok(vec![op.step.given[0].map(tenfold_ir::reverse::Contribution::Whole)]);
@@ -72,6 +72,7 @@ impl<'b> Places<'b> {
         let add = |to: Expr<'b>, values| self.put(to, values, |old, new| old + new);
         match kind {
             Combiner::Sum => [g, self.get(g)],
+            Combiner::Difference => [g, -self.get(g)],
             Combiner::Second => {
                 let own =
                     (b.iota(DType::I64, [updates.element_count()], 0) + 1).reshape(updates.dims());

@@ -2,6 +2,8 @@
 
 use crate::ops::normalization::Channels;
 use crate::ops::prelude::*;
+use crate::ops::window::Padding;
+use crate::term::Terms;
 
 gradients! { |op, g|
     ReluGrad | Relu6Grad | LeakyReluGrad(_, x) => (op.like(op.name, &[g, x]), x.zeros());
@@ -27,7 +29,17 @@ gradients! { |op, g|
             true => op.name.replace("GradGrad", "Grad"),
             false => op.name.replace("Grad", "GradGrad"),
         };
-        (x.zeros(), y.zeros(), op.like(&other, &[&[x, y, g], &op.x[3..]].concat()).cast_like(given))
+        let by_given = match op.attribute("padding")? {
+            Padding::Explicit => {
+                // The second gradient's op cannot pad so.
+                let amounts = op.attribute::<List<i64>>("explicit_paddings")?.0;
+                let amounts = op.b.literal(tenfold_ir::Tensor::vector(amounts.to_vec())).reshape(op.ints(&[-1, 2]));
+                let operands = [x.call("PadV2", &[amounts, x.scalar_like(f64::NEG_INFINITY)]), y, g.call("Pad", &[amounts])];
+                op.like_with(&other, &operands, |new| new.attribute("padding", Padding::Valid))[0]
+            }
+            _ => op.like(&other, &[&[x, y, g], &op.x[3..]].concat()),
+        };
+        (x.zeros(), y.zeros(), by_given.cast_like(given))
     };
     MaxPoolGradWithArgmax(x, _, places) => {
         let is_whole = op.flag("include_batch_in_index");

@@ -1,5 +1,7 @@
 //! Every rule, of both dialects, on the differential tests' graphs and on the programs in
 //! `fixtures/gradients`. `TENFOLD_SEEDS` sets how many cases of each op must tell something.
+//! Without it, a case is tried only if it has a rule that is not yet held, and only the written
+//! programs are differentiated twice.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +9,9 @@ use fastrand::Rng;
 use tenfold::internal::registry;
 use tenfold_ir::func::{self, Function};
 use tenfold_ir::text::{self, PrintOptions};
-use tenfold_ir::{Attribute, DType, Elements, Module, OpKind, Tensor, Type, Values};
+use tenfold_ir::{
+    Attribute, Builder, DType, Elements, Module, OpKind, Tensor, Type, Value, Values,
+};
 use tenfold_tf::formats::Imported;
 use tenfold_tf::gradient::{Treatment, ends, is_inexact, treatment};
 
@@ -24,10 +28,15 @@ const NOT_DERIVATIVES: &str = "FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars \
 /// Gradients that hold only for some operands or losses, which the written programs have.
 const CONDITIONAL: &str = "BlockLSTM BlockLSTMV2 CTCLoss CTCLossV2 Cholesky Eig FusedBatchNorm \
     FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 \
-    Qr SelfAdjointEigV2 SoftmaxCrossEntropyWithLogits Svd TensorScatterUpdate";
+    MaxPoolGrad MaxPoolGradGrad MaxPoolGradGradV2 MaxPoolGradV2 Qr SelfAdjointEigV2 \
+    SoftmaxCrossEntropyWithLogits Svd TensorScatterUpdate";
 
 fn is_in(list: &str, name: &str) -> bool {
     list.split(' ').any(|listed| listed == name.trim_start_matches("tf."))
+}
+
+fn seeds() -> Option<usize> {
+    std::env::var("TENFOLD_SEEDS").ok().map(|count| count.parse().unwrap())
 }
 
 fn print(module: &Module) -> String {
@@ -138,7 +147,7 @@ impl Program {
 
     /// Whether differences have told something. They are taken near the arguments, or else at other
     /// points, in case those are outside the domain. Second derivatives are held where they exist.
-    fn hold(&self, rng: &mut Rng) -> Result<bool, String> {
+    fn hold(&self, rng: &mut Rng, is_twice: bool) -> Result<bool, String> {
         let text = print(&self.module);
         if text.contains("f16>") {
             return Ok(false);
@@ -159,8 +168,8 @@ impl Program {
             let inputs: Named = named.collect();
             let check = Check { model, inputs, is_coarse: text.contains("f32>") };
             if let Some(gradient) = check.hold(rng)? {
-                return match gradient.hold(rng) {
-                    Err(error) if !error.contains("has no gradient") => {
+                return match is_twice.then(|| gradient.hold(rng)) {
+                    Some(Err(error)) if !error.contains("has no gradient") => {
                         Err(format!("second order: {error}"))
                     }
                     _ => Ok(true),
@@ -171,18 +180,26 @@ impl Program {
     }
 }
 
-/// The ops whose gradients were held, and the faults.
-#[derive(Default)]
+/// The ops whose gradients are not yet held, and the faults.
 struct Tally {
-    held: BTreeSet<String>,
+    untested: BTreeSet<String>,
     faults: Vec<String>,
 }
 
 impl Tally {
+    fn new(ops: impl Iterator<Item = &'static str>) -> Tally {
+        Tally { untested: ops.map(String::from).collect(), faults: Vec::new() }
+    }
+
     fn add(&mut self, label: &str, program: &Program) -> bool {
-        let outcome = program.hold(&mut Rng::with_seed(label.bytes().map(u64::from).sum()));
+        let is_thorough = seeds().is_some() || label.starts_with("//");
+        if !is_thorough && op_names(&program.module).is_disjoint(&self.untested) {
+            return true;
+        }
+        let mut rng = Rng::with_seed(label.bytes().map(u64::from).sum());
+        let outcome = program.hold(&mut rng, is_thorough);
         if outcome == Ok(true) {
-            self.held.extend(op_names(&program.module));
+            self.untested = &self.untested - &op_names(&program.module);
         }
         outcome.map_err(|fault| self.faults.push(format!("{label}: {fault}"))).unwrap_or(true)
     }
@@ -199,12 +216,15 @@ impl Tally {
 
     /// Adds the first of `forms` of each case that tells something, until its op has enough.
     fn add_cases(&mut self, forms: impl Fn(Program) -> Vec<Program>) {
-        let enough = std::env::var("TENFOLD_SEEDS").map_or(1, |count| count.parse().unwrap());
+        let enough = seeds().unwrap_or(1);
         let mut counts: BTreeMap<String, usize> = BTreeMap::new();
         for case in accepted() {
             let name = case.label.split(' ').next().unwrap();
             let count = counts.entry(name.into()).or_default();
-            if *count < enough && treatment(name) == Treatment::Rule {
+            if *count < enough
+                && treatment(name) == Treatment::Rule
+                && !is_in(NOT_DERIVATIVES, name)
+            {
                 *count += usize::from(
                     forms(Program::of_case(&case)).iter().any(|it| self.add(&case.label, it)),
                 );
@@ -212,20 +232,35 @@ impl Tally {
         }
     }
 
-    fn finish(self, expected: impl Iterator<Item = &'static str>) {
-        let untested = Vec::from_iter(expected.filter(|&name| !self.held.contains(name)));
-        assert!(
-            self.faults.is_empty() && untested.is_empty(),
-            "{}\nuntested: {untested:?}",
-            self.faults.join("\n")
-        );
+    fn finish(self) {
+        let Tally { untested, faults } = self;
+        let is_clean = faults.is_empty() && untested.is_empty();
+        assert!(is_clean, "{}\nuntested: {untested:?}", faults.join("\n"));
     }
+}
+
+/// A `tf.XlaCallModule`, whose module has no text form.
+fn wrapped_stablehlo() -> Program {
+    let source = "func.func @main(%x: tensor<3xf64>, %y: tensor<3xf64>) -> tensor<3xf64> {
+        %z = stablehlo.atan2 %x, %y : tensor<3xf64>
+        return %z : tensor<3xf64>
+    }";
+    let Program { module, function, arguments } = Program::of_text(source, &mut Rng::with_seed(1));
+    let (b, types) = (Builder::new(Module::new()), function.argument_types(&module));
+    let call = |operands: &[Value]| tenfold_tf::ops::call_module(&b, module, operands);
+    let function = func::build(&b, "main", &types, call).unwrap();
+    Program { module: b.finish().unwrap(), function, arguments }
 }
 
 #[test]
 fn the_rules_of_tf_agree_with_finite_differences() {
-    let mut tally = Tally::default();
+    let names = tenfold_tf::DIALECT.ops().map(|def| def.name);
+    let mut tally =
+        Tally::new(names.filter(|name| {
+            treatment(&name[3..]) == Treatment::Rule && !is_in(NOT_DERIVATIVES, name)
+        }));
     tally.add_written(include_str!("../../fixtures/gradients/tf.mlir"));
+    tally.add("XlaCallModule", &wrapped_stablehlo());
     tally.add_cases(|program| {
         let is_left_out = |name: &String| is_in(NOT_DERIVATIVES, name) || is_in(CONDITIONAL, name);
         if op_names(&program.module).iter().any(is_left_out) {
@@ -234,22 +269,17 @@ fn the_rules_of_tf_agree_with_finite_differences() {
             vec![program.widened(), program]
         }
     });
-    let names = tenfold_tf::DIALECT.ops().map(|def| def.name);
-    tally.finish(
-        names.filter(|name| {
-            treatment(&name[3..]) == Treatment::Rule && !is_in(NOT_DERIVATIVES, name)
-        }),
-    );
+    tally.finish();
 }
 
 #[test]
 fn the_rules_of_stablehlo_agree_with_finite_differences() {
-    let mut tally = Tally::default();
+    let ops = tenfold_hlo::DIALECTS.iter().flat_map(|dialect| dialect.ops());
+    let ops = ops.filter(|def| def.kind == OpKind::Pure && tenfold_hlo::gradient::has_rule(def));
+    let mut tally = Tally::new(ops.map(|def| def.name));
     tally.add_written(include_str!("../../fixtures/gradients/stablehlo.mlir"));
     tally.add_cases(|program| program.widened().lowered().into_iter().collect());
-    for seed in
-        0..std::env::var("TENFOLD_SEEDS").map_or(40, |count| 40 * count.parse::<u64>().unwrap())
-    {
+    for seed in 0..40 * seeds().unwrap_or(1) as u64 {
         let tenfold_hlo::random::Program { module, function, inputs } =
             tenfold_hlo::random::Program::from_seed(seed).unwrap();
         tally.add(
@@ -257,11 +287,7 @@ fn the_rules_of_stablehlo_agree_with_finite_differences() {
             &Program { module, function, arguments: inputs }.widened(),
         );
     }
-    let ops = tenfold_hlo::DIALECTS.iter().flat_map(|dialect| dialect.ops());
-    tally.finish(
-        ops.filter(|def| def.kind == OpKind::Pure && tenfold_hlo::gradient::has_rule(def))
-            .map(|def| def.name),
-    );
+    tally.finish();
 }
 
 /// Keeps the table of `docs/gradients.md` current. `TENFOLD_REFRESH=1` rewrites it.

@@ -34,12 +34,12 @@ def build() -> Any:
     )
 
 
-def train(model: Any, images: Any, labels: Any) -> None:
+def train(model: Any, images: Any, labels: Any, verbose: int = 2) -> None:
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     epochs, batch_size = 20, 50
     rate = keras.optimizers.schedules.CosineDecay(5e-3, epochs * len(images) // batch_size)
     model.compile(keras.optimizers.Adam(rate), loss, metrics=["accuracy"])
-    model.fit(images, labels, batch_size=batch_size, epochs=epochs, verbose=2)
+    model.fit(images, labels, batch_size=batch_size, epochs=epochs, verbose=verbose)
 
 
 def export(model: Any, path: Path) -> None:
@@ -55,12 +55,15 @@ def export(model: Any, path: Path) -> None:
     tf.saved_model.save(module, str(path), tf.function(classify).get_concrete_function(spec))
 
 
-def main() -> None:
-    keras.utils.set_random_seed(0)
+def shuffled_digits() -> tuple[Any, Any]:
     pixels, labels = mnist_data()
     order = np.random.default_rng(0).permutation(len(labels))
-    images, labels = pixels[order].reshape(-1, 28, 28, 1).astype(np.float32), labels[order]
+    return pixels[order].reshape(-1, 28, 28, 1).astype(np.float32), labels[order]
 
+
+def main() -> None:
+    keras.utils.set_random_seed(0)
+    images, labels = shuffled_digits()
     model = build()
     train(model, images[HELD_OUT:], labels[HELD_OUT:])
     export(model, HERE / "saved_model")

@@ -1,15 +1,13 @@
 //! The part of `tenfold convert` that writes TensorFlow's formats and dialects.
 
-use std::fs;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use tenfold::internal;
 use tenfold_ir::text::{self, PrintOptions};
 use tenfold_ir::{Context, Location, Module, ensure, func};
 use tenfold_tf::formats::{
-    Imported, Port, SAVED_MODEL_FILE, Selection, Startup, export_graph_def, export_saved_model,
-    graph_def_to_text,
+    Imported, Port, Selection, Startup, export_graph_def, export_saved_model, graph_def_to_text,
 };
 use tenfold_tf::saved_model;
 
@@ -190,47 +188,6 @@ impl GraphFlags {
 }
 
 pub fn write_saved_model(path: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
-    write_folder(path, files)
-        .map_err(|cause| Failure::new(format!("cannot write {}: {cause}", path.display())))
-}
-
-/// Fills a new folder and then puts it in the place of `path`, which may hold an older SavedModel.
-fn write_folder(path: &Path, files: &[(String, Vec<u8>)]) -> io::Result<()> {
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let is_free = !path.exists() || fs::read_dir(&path)?.next().is_none();
-    if !is_free && !path.join(SAVED_MODEL_FILE).is_file() {
-        return Err(io::Error::other("the folder is not empty, and holds no SavedModel"));
-    }
-    let staging =
-        tempfile::Builder::new().prefix(".tenfold-").tempdir_in(path.parent().unwrap_or(&path))?;
-    let (new, old) = (staging.path().join("new"), staging.path().join("old"));
-    fs::create_dir_all(new.join("variables"))?;
-    for (name, bytes) in files {
-        let file = new.join(name);
-        fs::create_dir_all(file.parent().unwrap_or(&new))?;
-        fs::write(file, bytes)?;
-    }
     crate::embedded::expect_interest()?;
-    if is_free {
-        return fs::rename(&new, &path);
-    }
-    // Only a graph, its variables and the assets that are written again are ever replaced.
-    let is_written = |asset: fs::DirEntry| new.join("assets").join(asset.file_name()).exists();
-    let keeps_assets =
-        fs::read_dir(path.join("assets")).into_iter().flatten().flatten().all(is_written);
-    let is_own = |name: &std::ffi::OsStr| {
-        [SAVED_MODEL_FILE, "variables", "fingerprint.pb"].iter().any(|own| name == *own)
-            || (name == "assets" && keeps_assets)
-    };
-    if let Some(other) = fs::read_dir(&path)?.flatten().find(|entry| {
-        !is_own(&entry.file_name())
-            && fs::read_dir(entry.path()).map_or(true, |mut inside| inside.next().is_some())
-    }) {
-        return Err(io::Error::other(format!(
-            "replacing the model there would remove {}",
-            other.file_name().display()
-        )));
-    }
-    fs::rename(&path, &old)?;
-    fs::rename(&new, &path).inspect_err(|_| drop(fs::rename(&old, &path)))
+    Ok(internal::write_model_folder(path, files)?)
 }

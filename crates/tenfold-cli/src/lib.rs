@@ -9,7 +9,6 @@ mod graph_output;
 mod inputs;
 mod lite_check;
 mod model_flags;
-mod numpy;
 mod opt;
 mod outputs;
 mod profile;
@@ -23,6 +22,7 @@ mod view;
 use std::ffi::OsString;
 
 use clap::Parser;
+use tenfold::internal::numpy;
 
 use commands::Command;
 use failure::Failure;

@@ -47,6 +47,10 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+
+    pub(crate) fn note(self, note: String) -> Error {
+        Error { cause: self.cause.note(note), ..self }
+    }
 }
 
 impl ErrorKind {

@@ -15,6 +15,7 @@ pub use crate::conversion::{Calls, Job};
 pub use crate::export::{Export, SizeChoice, stablehlo};
 pub use crate::formats::editable::Editable;
 pub use crate::formats::has_tensorflow_ops;
+pub use crate::formats::model_folder::write as write_model_folder;
 pub use crate::gradient::{Derivative, derivative};
 pub use crate::measure::*;
 pub use crate::serving::*;
@@ -98,6 +99,27 @@ pub fn load_lite(module: Module, options: &crate::Options) -> tenfold_ir::Result
     let location = module.location(module.root()).clone();
     let entries = crate::formats::lite::entries(module, options)?;
     Ok(crate::Model::new(crate::Format::TfLite, entries, location, None, options))
+}
+
+/// NumPy's files.
+pub mod numpy {
+    pub use crate::numpy::{npy, npz};
+}
+
+/// What `tenfold train` needs beside the API.
+pub mod training {
+    pub use crate::training::{EVALUATION, SAMPLE_WEIGHT};
+    use crate::{Model, Result, Trainer};
+
+    /// The model whose signature [`EVALUATION`] takes just what a batch gives.
+    pub fn batch_model(trainer: &Trainer) -> std::sync::Arc<Model> {
+        trainer.model.clone()
+    }
+
+    /// Fails now if saving the model at `path` would.
+    pub fn expect_savable(trainer: &mut Trainer, path: &std::path::Path) -> Result<()> {
+        trainer.expect_savable(path)
+    }
 }
 
 /// Timing the kernel choices on this CPU.

@@ -35,6 +35,7 @@ mod inputs;
 pub mod internal;
 mod measure;
 mod model;
+mod numpy;
 mod options;
 mod outputs;
 mod report;
@@ -47,6 +48,7 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 mod to_lite;
+mod training;
 mod tune;
 mod variables;
 
@@ -68,3 +70,4 @@ pub use spec::TensorSpec;
 pub use tenfold_lite::quantize::{Layer as LayerError, Mode as QuantizationMode, Ranges};
 pub use tenfold_tensor::{Complex32, Complex64, bf16, f16};
 pub use tensor::{DType, Element, Tensor};
+pub use training::{Loss, Metrics, Optimizer, Trainer, Training};

@@ -12,6 +12,7 @@ mod opt;
 mod run;
 mod serve;
 mod stream;
+mod train;
 mod tune;
 mod view;
 
@@ -35,6 +36,8 @@ pub enum Command {
     Convert(convert::Convert),
     /// Write a model that computes the gradients of another
     Grad(grad::Grad),
+    /// Train a model's variables on a data set, and write it as a SavedModel
+    Train(train::Train),
     /// Read MLIR, run passes on it, and write it
     Opt(opt::Opt),
     /// Run StableHLO programs that check themselves
@@ -61,6 +64,7 @@ impl Command {
             Command::Serve(flags) => serve::run(*flags),
             Command::Convert(command) => command.run(),
             Command::Grad(command) => command.run(),
+            Command::Train(command) => command.run(),
             Command::Ops(command) => command.run(),
             Command::Diff(command) => command.run(),
         }

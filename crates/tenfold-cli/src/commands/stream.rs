@@ -30,7 +30,7 @@ pub struct DataFlags {
     column: Vec<(String, String)>,
 }
 
-fn parse_column(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_column(text: &str) -> Result<(String, String), &'static str> {
     let (input, column) = text.split_once('=').ok_or("expected INPUT=NAME")?;
     Ok((input.into(), column.into()))
 }
@@ -116,7 +116,7 @@ impl DataFlags {
 }
 
 /// It is drawn only if standard error is a terminal.
-fn progress_bar() -> ProgressBar {
+pub fn progress_bar() -> ProgressBar {
     let style =
         ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg}  {elapsed}, {eta} left");
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);

@@ -17,6 +17,7 @@ pub(super) struct Composite<'a> {
 }
 
 /// One row of a [`Composite`].
+#[derive(Clone)]
 pub(super) struct Nest {
     /// The length of each list at each depth. The first depth has one list: the row.
     lengths: Vec<Vec<usize>>,
@@ -24,6 +25,12 @@ pub(super) struct Nest {
     values: Tensor,
     /// The positions among the innermost items of those that are `null`, and have no value.
     gaps: Vec<usize>,
+}
+
+impl Nest {
+    pub fn values(&self) -> &Tensor {
+        &self.values
+    }
 }
 
 impl<'a> Composite<'a> {

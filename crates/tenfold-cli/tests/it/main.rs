@@ -24,3 +24,4 @@ mod stablehlo_files;
 mod stablehlo_programs;
 mod supported_ops;
 mod text;
+mod train;

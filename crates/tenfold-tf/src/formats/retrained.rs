@@ -43,10 +43,12 @@ impl StoredModel {
             return Ok(BTreeSet::new());
         }
         let saved = objects::saved_objects(&Checkpoint::open(&model.folder, CHECKPOINT)?)?;
-        let fixed = graph.objects.iter().zip(&saved.objects).filter(|(object, _)| {
-            object.variable.as_ref().is_some_and(|variable| !variable.is_trainable)
-        });
-        let tensors = fixed.flat_map(|(_, saved)| &saved.tensors);
+        let frozen = frozen_objects(&graph);
+        let fixed =
+            graph.objects.iter().zip(&saved.objects).zip(0..).filter(|((object, _), at)| {
+                object.variable.as_ref().is_some_and(|it| !it.is_trainable || frozen.contains(at))
+            });
+        let tensors = fixed.flat_map(|((_, saved), _)| &saved.tensors);
         let keys: BTreeSet<&[u8]> = tensors.map(|tensor| &tensor.checkpoint_key[..]).collect();
         let nodes = places.iter().filter(|(_, (key, _))| keys.contains(&key[..]));
         Ok(nodes.map(|(node, _)| Name::new(node)).collect())
@@ -76,6 +78,17 @@ impl StoredModel {
             }
         }
     }
+}
+
+/// Keras leaves the variables of a frozen layer trainable, and only keeps them off the model's list.
+fn frozen_objects(graph: &ObjectGraph) -> BTreeSet<u32> {
+    let list = |name: &str| {
+        let child = graph.objects.first()?.children.iter().find(|child| child.name == name)?;
+        let items = &graph.objects.get(child.object as usize)?.children;
+        Some(BTreeSet::from_iter(items.iter().map(|item| item.object)))
+    };
+    let lists = list("variables").zip(list("trainable_variables"));
+    lists.map(|(all, trainable)| &all - &trainable).unwrap_or_default()
 }
 
 impl SavedModel {

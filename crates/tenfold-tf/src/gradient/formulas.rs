@@ -12,7 +12,7 @@ use crate::term::{Term, Terms};
 
 macro_rules! functions {
     ($($method:ident $op:literal($($other:ident),*),)*) => {$(
-        pub(crate) fn $method(self $(, $other: Term<'b>)*) -> Term<'b> {
+        pub fn $method(self $(, $other: Term<'b>)*) -> Term<'b> {
             self.call($op, &[$($other),*])
         }
     )*};
@@ -28,7 +28,7 @@ impl<'b> Term<'b> {
     }
 
     /// Builds the op that a graph calls `name` on this and `others`.
-    pub(crate) fn call(self, name: &str, others: &[Term<'b>]) -> Term<'b> {
+    pub fn call(self, name: &str, others: &[Term<'b>]) -> Term<'b> {
         self.named(name, others, |op| op)
     }
 
@@ -119,7 +119,7 @@ impl<'b> Term<'b> {
     }
 
     /// This, in the shape of `model`.
-    pub(crate) fn reshape_like(self, model: Term<'b>) -> Term<'b> {
+    pub fn reshape_like(self, model: Term<'b>) -> Term<'b> {
         let ty = model.ty();
         let dims = ty.shape().dims().filter(|dims| {
             dims.iter().filter(|dim| !dim.is_known()).count() == 1 && !dims.contains(&0.into())
@@ -150,11 +150,11 @@ impl<'b> Term<'b> {
         self.eq(self.scalar_like(0))
     }
 
-    pub(crate) fn is_positive(self) -> Term<'b> {
+    pub fn is_positive(self) -> Term<'b> {
         self.gt(self.scalar_like(0))
     }
 
-    pub(crate) fn cast_like(self, model: Term<'b>) -> Term<'b> {
+    pub fn cast_like(self, model: Term<'b>) -> Term<'b> {
         self.cast(model.ty().element().clone())
     }
 
@@ -178,7 +178,7 @@ impl<'b> Term<'b> {
         self * derivative.conj()
     }
 
-    pub(crate) fn sum_all(self) -> Term<'b> {
+    pub fn sum_all(self) -> Term<'b> {
         self.sum(self.axis_count().range())
     }
 
@@ -242,7 +242,7 @@ impl<'b> Term<'b> {
     }
 
     /// This, with all axes but the last made one.
-    pub(crate) fn as_matrix(self) -> Term<'b> {
+    pub fn as_matrix(self) -> Term<'b> {
         let rows = match self.known_length(-1).get() {
             Some(1..) => self.builder().int(-1),
             _ => self.shape().between(self.builder().int(0), self.axis_count() - 1).product(),

@@ -28,20 +28,20 @@ pub(crate) fn read(
     let location = source.location();
     match stored::open(source.clone(), options.tags.as_deref())? {
         Some(model) => {
-            of_stored(model.with_library(options.library()?), options, signature, fetches)
+            of_stored(&mut model.with_library(options.library()?), options, signature, fetches)
         }
         None => of_module(source, options, signature, fetches),
     }
     .at(&location)
 }
 
-fn of_stored(
-    mut model: StoredModel,
+pub(crate) fn of_stored(
+    model: &mut StoredModel,
     options: &Options,
     signature: Option<&str>,
     fetches: &[String],
 ) -> Result<Editable> {
-    let names = match &model {
+    let names = match &*model {
         StoredModel::SavedModel(model) => model.signatures().map(String::from).collect(),
         StoredModel::Graph(_) => vec!["main".into()],
     };

@@ -7,10 +7,11 @@ mod foreign;
 mod keras;
 pub(crate) mod lite;
 mod mlir;
+pub mod model_folder;
 mod program;
 mod source;
 pub(crate) mod stored;
-mod tensorflow;
+pub(crate) mod tensorflow;
 mod tuples;
 
 use std::fmt;

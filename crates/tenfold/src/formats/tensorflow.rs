@@ -52,6 +52,18 @@ pub(super) fn saved_model(folder: &Folder, options: &Options) -> Result<Vec<Entr
         .collect())
 }
 
+/// Signatures that are imported already, and share their variables and tables.
+pub(crate) fn imported(
+    signatures: Vec<(&str, Imported)>,
+    initializer: Option<Imported>,
+) -> Result<Vec<Entry>> {
+    let missing = || error!("the model has nothing that fills its tables");
+    let initializer = Initializer::new(move || initializer.ok_or_else(missing));
+    let writes = signatures.iter().flat_map(|(_, imported)| written_variables(&imported.module));
+    let writes = Vec::from_iter(writes);
+    signatures.into_iter().map(|(name, it)| prepared(name, it, &writes, &initializer)).collect()
+}
+
 /// The variables that a model's signatures write, which each must know of before it freezes any.
 struct Writes {
     model: Arc<SavedModel>,

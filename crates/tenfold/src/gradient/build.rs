@@ -38,12 +38,7 @@ pub fn derivative(
     let imported = &mut model.imported;
     fix_shapes(imported, wanted, model.is_stablehlo).at(location).blame(ErrorKind::Input)?;
     let variables = open(imported, model.is_stablehlo).at(location).blame(ErrorKind::Model)?;
-    for (name, value) in values {
-        let variable = variables.iter().find(|variable| variable.name == name);
-        if let Some(op) = variable.and_then(|it| imported.module.defining_op(it.handle)) {
-            imported.module.attributes_mut(op).set("_value", Elements::from(value.0.clone()));
-        }
-    }
+    start_from(&mut imported.module, &variables, values);
     let sources = sources(imported, wanted, &variables).at(location).blame(ErrorKind::Input)?;
     let targets = targets(imported, wanted).at(location).blame(ErrorKind::Input)?;
     let kept = imported.outputs.iter().zip(&targets).filter(|_| wanted.keeps_outputs);
@@ -62,13 +57,23 @@ pub fn derivative(
     Ok(Derivative(model))
 }
 
+/// Replaces the saved values of some variables.
+pub(crate) fn start_from(module: &mut Module, all: &[OpenVariable], values: &[(String, Tensor)]) {
+    for (name, value) in values {
+        let variable = all.iter().find(|variable| variable.name == name);
+        if let Some(op) = variable.and_then(|it| module.defining_op(it.handle)) {
+            module.attributes_mut(op).set("_value", Elements::from(value.0.clone()));
+        }
+    }
+}
+
 /// In the name of a graph's tensor, `:0` is optional.
 fn is_called(own: &str, name: &str) -> bool {
     own.strip_suffix(":0").unwrap_or(own) == name.strip_suffix(":0").unwrap_or(name)
 }
 
 /// An input of StableHLO that has a name also answers to `arg0` and so on.
-fn find_input(inputs: &[Port], name: &str) -> Option<usize> {
+pub(crate) fn find_input(inputs: &[Port], name: &str) -> Option<usize> {
     let by_place = || name.strip_prefix("arg")?.parse().ok().filter(|&place| place < inputs.len());
     inputs.iter().position(|port| is_called(&port.name, name)).or_else(by_place)
 }

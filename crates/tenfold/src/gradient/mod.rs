@@ -3,6 +3,7 @@
 mod build;
 
 pub use build::{Derivative, derivative};
+pub(crate) use build::{find_input, start_from};
 use tenfold_ir::{Context, error};
 
 use crate::error::Blame;

@@ -11,6 +11,7 @@ mod lite_ops;
 mod plans;
 mod tf_ops;
 mod to_lite;
+mod trainer;
 mod training;
 mod version_one;
 

@@ -2,11 +2,11 @@
 
 use tenfold::{Model, Tensor};
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/training");
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/training");
 
 /// Compares the loss of each step, and some of the weights after the last.
 #[track_caller]
-fn expect_recorded(name: &str, losses: &[f32], summary: &Tensor) {
+pub fn expect_recorded(name: &str, losses: &[f32], summary: &Tensor) {
     let recorded = std::fs::read_to_string(format!("{FIXTURES}/{name}.txt")).unwrap();
     for (line, found) in recorded.lines().zip([losses, summary.as_slice().unwrap()]) {
         let expected: Vec<f32> = line.split(' ').map(|number| number.parse().unwrap()).collect();

@@ -6,6 +6,7 @@ use tenfold_tf::host::rows::join_rows;
 use super::binding::{Binding, Item, Slot};
 use super::record::Place;
 
+#[derive(Clone)]
 pub(super) struct Row {
     pub place: Place,
     /// One for each slot.
@@ -13,6 +14,21 @@ pub(super) struct Row {
 }
 
 impl Row {
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        const OVERHEAD: usize = 256;
+        let of = |tensor: &Tensor| match tensor.as_strings() {
+            Ok(strings) => strings.iter().map(|text| size_of_val(text) + text.len()).sum(),
+            Err(_) => tensor.bytes().len(),
+        };
+        let each = self.items.iter().map(|item| match item {
+            Item::Example(tensor) | Item::Alone(tensor) => OVERHEAD + of(tensor),
+            Item::Nested(nest) => OVERHEAD + of(nest.values()),
+            Item::Absent => size_of::<Item>(),
+        });
+        size_of::<Row>() + each.sum::<usize>()
+    }
+
     /// Whether the two can be in one batch. Nothing is padded, since that could change results.
     pub fn joins(&self, other: &Row) -> bool {
         self.items.iter().zip(&other.items).all(|pair| match pair {

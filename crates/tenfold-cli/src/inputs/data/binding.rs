@@ -32,6 +32,7 @@ impl<'a> Slot<'a> {
 }
 
 /// What one row gives one input.
+#[derive(Clone)]
 pub(super) enum Item {
     /// The input keeps its default.
     Absent,
@@ -49,12 +50,19 @@ pub(super) struct Binding<'a> {
     pub batch_size: Option<usize>,
     /// Whether inputs are fields of a record, and not all of one. The first record settles it.
     is_by_name: Option<bool>,
+    /// Whether an input that no column of CSV names takes all that no other input does.
+    pub takes_rest: bool,
 }
 
 impl<'a> Binding<'a> {
     pub fn new(reading: Reading<'a>) -> Result<Binding<'a>> {
-        let mut binding =
-            Binding { reading, slots: Vec::new(), batch_size: None, is_by_name: None };
+        let mut binding = Binding {
+            reading,
+            slots: Vec::new(),
+            batch_size: None,
+            is_by_name: None,
+            takes_rest: false,
+        };
         binding.slots = binding.deal(&|_| false);
         ensure!(!binding.slots.is_empty(), "the signature has no input left for the data");
         for (input, _) in binding.reading.columns {
@@ -141,30 +149,51 @@ impl<'a> Binding<'a> {
         *self.is_by_name.insert(has_any || !takes_whole)
     }
 
+    /// The cells that no input names, if just one input is left to take them.
+    fn rest(&self, record: &Record) -> Option<Vec<String>> {
+        let (true, Record::Cells(Some(header), cells)) = (self.takes_rest, record) else {
+            return None;
+        };
+        let required = self.slots.iter().filter(|slot| slot.is_required());
+        let unnamed =
+            required.filter(|slot| !header.iter().any(|it| it == self.column(slot.name())));
+        let (taken, named) = (self.columns(), header.iter().zip(cells));
+        let rest = named.filter(|(name, _)| !taken.contains(&name.as_str()));
+        let rest =
+            (unnamed.count() == 1).then(|| Vec::from_iter(rest.map(|(_, cell)| cell.clone())));
+        rest.filter(|rest| !rest.is_empty())
+    }
+
     /// An item for each slot.
     pub fn items(&mut self, record: &Record) -> Result<Vec<Item>> {
         let is_by_name = self.is_by_name.unwrap_or_else(|| self.start(record));
         let (fields, only) = (if is_by_name { record.fields()? } else { Vec::new() }, self.only());
+        let rest = self.rest(record);
         let mut items = Vec::with_capacity(self.slots.len());
         for (index, slot) in self.slots.iter().enumerate() {
             let column = self.column(slot.name());
             let named = fields.iter().rfind(|(name, _)| *name == column.as_bytes());
             let whole = || record.whole().filter(|_| !is_by_name && only == Some(index));
-            items.push(match (named.map(|&(_, field)| field).or_else(whole), slot) {
-                (Some(field), Slot::Dense(spec)) => self.dense(field, spec)?,
-                (Some(field), Slot::Nested(composite)) => Item::Nested(nested(field, composite)?),
-                // An example leaves out a feature that has no values.
-                (None, Slot::Nested(composite)) if matches!(record, Record::Serialized(_)) => {
-                    Item::Nested(composite.row(&Value::Null)?)
-                }
-                (None, _) if !slot.is_required() => Item::Absent,
-                (None, _) => {
-                    let names =
-                        fields.iter().take(40).map(|(name, _)| String::from_utf8_lossy(name));
-                    let names: Vec<_> = names.collect();
-                    return Err(self.unmatched(&format!("'{column}' is not among {names:?}")));
-                }
-            });
+            let others = || rest.as_deref().filter(|_| slot.is_required()).map(Field::Cells);
+            items.push(
+                match (named.map(|&(_, field)| field).or_else(whole).or_else(others), slot) {
+                    (Some(field), Slot::Dense(spec)) => self.dense(field, spec)?,
+                    (Some(field), Slot::Nested(composite)) => {
+                        Item::Nested(nested(field, composite)?)
+                    }
+                    // An example leaves out a feature that has no values.
+                    (None, Slot::Nested(composite)) if matches!(record, Record::Serialized(_)) => {
+                        Item::Nested(composite.row(&Value::Null)?)
+                    }
+                    (None, _) if !slot.is_required() => Item::Absent,
+                    (None, _) => {
+                        let names =
+                            fields.iter().take(40).map(|(name, _)| String::from_utf8_lossy(name));
+                        let names: Vec<_> = names.collect();
+                        return Err(self.unmatched(&format!("'{column}' is not among {names:?}")));
+                    }
+                },
+            );
             if let (Slot::Dense(spec), Some(Item::Example(_))) = (slot, items.last()) {
                 let fixed = type_of(spec).shape().dim(0).get().filter(|&size| size > 0);
                 self.batch_size = self.batch_size.or(fixed);

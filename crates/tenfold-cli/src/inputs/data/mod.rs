@@ -2,6 +2,7 @@
 
 mod batch;
 mod binding;
+mod epochs;
 mod record;
 mod source;
 mod table;
@@ -15,9 +16,10 @@ use tenfold_ir::{Context, Error, Result, Tensor, ensure};
 pub use batch::Batch;
 use batch::Row;
 use binding::Binding;
-pub use source::Origin;
+pub use epochs::Epochs;
 use source::Source;
 pub(super) use source::holds_records;
+pub use source::{Origin, files_of, is_media};
 pub(super) use table::Layout;
 
 use super::image::ImageFlags;
@@ -68,6 +70,7 @@ impl<'a> DataSet<'a> {
                 let items = self.binding.items(&record).map_err(|cause| place.blame(cause))?;
                 return Ok(Some(Row { place, items }));
             }
+            self.source = None;
             let Some(origin) = self.files.next() else { return Ok(None) };
             let location = origin.location();
             self.source = Some(Source::open(origin, &self.binding, &self.progress).at(&location)?);

@@ -83,7 +83,6 @@ pub(super) fn expand(origins: Vec<Origin>) -> Result<Vec<Origin>> {
         match origin {
             Origin::Path(folder) if folder.is_dir() => {
                 let mut files = files_below(folder).map_err(unreadable).at(&location)?;
-                let is_media = |file: &PathBuf| MEDIA.contains(&&*suffix(&file.to_string_lossy()));
                 let others = files.iter().filter(|file| !is_media(file)).count();
                 if others > 0 && others < files.len() {
                     tell(
@@ -92,7 +91,7 @@ pub(super) fn expand(origins: Vec<Origin>) -> Result<Vec<Origin>> {
                             "{location}: files that are no image or sound are skipped: {others}"
                         ),
                     );
-                    files.retain(is_media);
+                    files.retain(|file| is_media(file));
                 }
                 if files.is_empty() {
                     return Err(error!("the folder holds no files").at(&location));
@@ -107,6 +106,18 @@ pub(super) fn expand(origins: Vec<Origin>) -> Result<Vec<Origin>> {
         }
     }
     Ok(expanded)
+}
+
+/// The files that a data set reads for these paths.
+pub fn files_of(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let origins = expand(paths.iter().cloned().map(Origin::Path).collect())?;
+    let path = |origin| if let Origin::Path(path) = origin { Some(path) } else { None };
+    Ok(origins.into_iter().filter_map(path).collect())
+}
+
+/// Whether the file's name is that of an image or a sound.
+pub fn is_media(file: &Path) -> bool {
+    MEDIA.contains(&&*suffix(&file.to_string_lossy()))
 }
 
 /// Hidden files are left out, and links to folders are not followed.

@@ -10,11 +10,13 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy;
 
+/// Whether `bytes` begin as a zip archive does.
 pub fn is_npz(bytes: &[u8]) -> bool {
     // An archive begins with its first member, or if it has none, with its end.
     bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"PK\x05\x06")
 }
 
+/// The arrays in an archive, in order.
 pub fn read(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(corrupt)?;
     let (mut arrays, mut total) = (Vec::new(), 0_usize);
@@ -40,6 +42,7 @@ fn corrupt(cause: impl std::fmt::Display) -> Error {
     error!("expected a .npz archive, but it is truncated or corrupt").note(cause.to_string())
 }
 
+/// Writes an archive that is not compressed.
 pub fn write(arrays: &[(&str, &Tensor)], out: impl Write + Seek) -> io::Result<()> {
     /// A member that may come near 4 GB needs the zip64 extension.
     const SMALL: usize = 1 << 29;

@@ -26,10 +26,12 @@ const CODES: [(&str, DType); 14] = [
     ("c16", DType::C128),
 ];
 
+/// Whether `bytes` begin as a .npy file does.
 pub fn is_npy(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC)
 }
 
+/// The array in a .npy file.
 pub fn read(file: &Buffer) -> Result<Tensor> {
     let mut data = &file[..];
     let Header { descr, fortran_order, shape } = Header::take(&mut data)?;
@@ -121,6 +123,7 @@ pub fn header(dtype: DType, longest: usize, shape: &[usize]) -> Vec<u8> {
     Header { descr, fortran_order: false, shape: shape.into() }.to_bytes()
 }
 
+/// Writes a .npy file.
 pub fn write(tensor: &Tensor, out: &mut dyn Write) -> io::Result<()> {
     let tensor = storable(tensor)?;
     let strings = tensor.as_strings().unwrap_or_default();

@@ -1,5 +1,7 @@
 """Loading and pickling models."""
 
+import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -89,12 +91,13 @@ class Model(_native.Model):
         return f"<tenfold.Model: {self.format} with the signatures {list(self.signatures)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        source: _Source
+        return _reopen, (self._files(), self._choices, self._derivations), self.variables() or None
+
+    def _files(self) -> _Source:
+        """What `load` takes to load the same model in another process."""
         if isinstance(self._kept, Mapping):
-            source = {name: bytes(file) for name, file in self._kept.items()}
-        else:
-            source = self._kept if isinstance(self._kept, str) else bytes(self._kept)
-        return _reopen, (source, self._choices, self._derivations), self.variables() or None
+            return {name: bytes(file) for name, file in self._kept.items()}
+        return self._kept if isinstance(self._kept, str) else bytes(self._kept)
 
     def __setstate__(self, variables: dict[str, Any]) -> None:
         self.set_variables(variables)
@@ -104,7 +107,9 @@ def load(
     path: StrPath | bytes | Mapping[str, bytes],
     *,
     threads: int | None = None,
-    backend: Literal["cpu", "reference"] = "cpu",
+    backend: Literal["cpu", "reference", "pjrt"] = "cpu",
+    plugin: StrPath | None = None,
+    devices: int | None = None,
     tags: str | Iterable[str] | None = None,
     feeds: str | Iterable[str] = (),
     fetches: str | Iterable[str] = (),
@@ -118,6 +123,9 @@ def load(
         path: A file or folder; or a file's bytes; or a SavedModel's files by their relative paths.
         threads: The most that work on one call. By default, all that the process may use.
         backend: `"reference"` is a plain and slow interpreter, to check results against.
+            `"pjrt"` runs on the devices of a PJRT plugin, such as GPUs.
+        plugin: That plugin's library. By default, one that is installed beside this package.
+        devices: How many of its devices share each batch.
         tags: The graph to take from a SavedModel that has several.
         feeds: Tensors of a GraphDef that become inputs.
         fetches: Outputs, or tensors of the graph, to compute in place of all outputs.
@@ -126,11 +134,15 @@ def load(
         cache: A folder that keeps prepared graphs and packed weights for later processes, and
             the results of `tenfold tune`. `True` is the one that the command uses.
     """
-    if backend not in ("cpu", "reference"):
-        raise _arguments.wrong("backend", "'cpu' or 'reference'", backend)
+    if backend not in ("cpu", "reference", "pjrt"):
+        raise _arguments.wrong("backend", "'cpu', 'reference' or 'pjrt'", backend)
+    if backend == "pjrt" and plugin is None:
+        plugin = os.environ.get("TENFOLD_PJRT_PLUGIN") or _folder_of_plugins()
     choices = {
         "threads": None if threads is None else _arguments.thread_count("threads", threads),
         "backend": backend,
+        "plugin": None if plugin is None else _absolute("plugin", plugin),
+        "devices": None if devices is None else _arguments.thread_count("devices", devices),
         "tags": None if tags is None else _arguments.names("tags", tags),
         "feeds": _arguments.names("feeds", feeds),
         "fetches": _arguments.names("fetches", fetches),
@@ -139,6 +151,13 @@ def load(
         "cache": cache if isinstance(cache, bool) else _absolute("cache", cache),
     }
     return _open(_source(path), choices)
+
+
+def _folder_of_plugins() -> Path | None:
+    """This interpreter may not be the `python3` on the path, which is searched by default."""
+    folders = [Path(folder) for folder in sys.path if Path(folder).is_absolute()]
+    names = ("jax_plugins", "xla_plugins")
+    return next((it for name in names for it in folders if (it / name).is_dir()), None)
 
 
 def _absolute(name: str, path: object) -> str:

@@ -43,6 +43,14 @@ pub struct BackendFlags {
     #[arg(long, value_enum, default_value = "cpu")]
     backend: BackendName,
 
+    /// The PJRT plugin's library, or a folder of Python packages that has one [default: one that python3 has]
+    #[arg(long, value_name = "PATH")]
+    plugin: Option<PathBuf>,
+
+    /// How many of the plugin's devices share each batch [default: 1]
+    #[arg(long, value_name = "N")]
+    devices: Option<NonZeroUsize>,
+
     /// Neither read nor write the cache of compiled models [see TENFOLD_CACHE_DIR]
     #[arg(long)]
     no_cache: bool,
@@ -54,14 +62,19 @@ enum BackendName {
     Cpu,
     /// A plain and slow interpreter, to check results against
     Reference,
+    /// The devices of a PJRT plugin, such as GPUs
+    Pjrt,
 }
 
 impl BackendFlags {
     pub fn options(&self) -> Options {
         let options = if self.no_cache { Options::new() } else { Options::new().user_cache() };
+        let options = self.plugin.iter().fold(options, Options::plugin);
+        let options = options.devices(self.devices.map_or(0, NonZeroUsize::get));
         options.threads(self.threads.map_or(0, NonZeroUsize::get)).backend(match self.backend {
             BackendName::Cpu => Backend::Cpu,
             BackendName::Reference => Backend::Reference,
+            BackendName::Pjrt => Backend::Pjrt,
         })
     }
 }

@@ -11,6 +11,8 @@ use tenfold::{Backend, Gradient, Options};
 pub struct Loading {
     threads: Option<usize>,
     backend: String,
+    plugin: Option<PathBuf>,
+    devices: Option<usize>,
     tags: Option<Vec<String>>,
     feeds: Vec<String>,
     fetches: Vec<String>,
@@ -34,10 +36,16 @@ impl Loading {
         };
         let options = options
             .threads(self.threads.unwrap_or(0))
-            .backend(if self.backend == "reference" { Backend::Reference } else { Backend::Cpu })
+            .backend(match self.backend.as_str() {
+                "reference" => Backend::Reference,
+                "pjrt" => Backend::Pjrt,
+                _ => Backend::Cpu,
+            })
+            .devices(self.devices.unwrap_or(0))
             .feeds(self.feeds)
             .fetches(self.fetches)
             .allow_files(self.allow_files);
+        let options = self.plugin.into_iter().fold(options, Options::plugin);
         let options = self.tags.into_iter().fold(options, Options::tags);
         self.op_libraries.into_iter().fold(options, Options::op_library)
     }

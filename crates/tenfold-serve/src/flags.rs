@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction};
-use tenfold::Options;
+use tenfold::{Backend, Options};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
@@ -171,6 +171,18 @@ pub struct Flags {
     #[arg(aliases = ["tensorflow_intra_op_parallelism", "tensorflow_session_parallelism"])]
     threads: usize,
 
+    /// What runs the models: Tenfold's kernels, or the devices of a PJRT plugin
+    #[arg(long, default_value = "cpu", value_parser = ["cpu", "pjrt"], help_heading = RUNNING)]
+    backend: String,
+
+    /// The PJRT plugin's library, or a folder of Python packages that has one
+    #[arg(long, value_name = "PATH", help_heading = RUNNING)]
+    plugin: Option<PathBuf>,
+
+    /// How many of the plugin's devices share each batch
+    #[arg(long, value_name = "N", default_value_t = 1, help_heading = RUNNING)]
+    devices: usize,
+
     /// The threads that read and write the network; 0 is one for each core
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = RUNNING)]
     pub(crate) rest_api_num_threads: usize,
@@ -286,7 +298,9 @@ impl Flags {
     /// How each version is loaded.
     pub(crate) fn options(&self) -> Options {
         let options = self.op_library.iter().fold(Options::new(), Options::op_library);
-        self.tags().into_iter().fold(options.threads(self.threads), Options::tags)
+        let options = self.plugin.iter().fold(options.devices(self.devices), Options::plugin);
+        let backend = if self.backend == "pjrt" { Backend::Pjrt } else { Backend::Cpu };
+        self.tags().into_iter().fold(options.backend(backend).threads(self.threads), Options::tags)
     }
 
     pub(crate) fn tags(&self) -> Option<Vec<String>> {

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use tenfold_hlo::passes::{refine_arguments, refine_shapes};
 use tenfold_ir::func::Function;
-use tenfold_ir::{Module, Result, Tensor, bail};
+use tenfold_ir::{Module, Result, Tensor, Type, bail};
 use tenfold_kernels::{Context, ThreadPool};
 use tenfold_tf::runtime::{self, StepTime};
 
@@ -15,12 +16,15 @@ use crate::{Backend, Options};
 pub(crate) enum Engine {
     Cpu(tenfold_cpu::Engine),
     Reference,
+    /// Or why the plugin cannot be used.
+    Pjrt(Result<tenfold_pjrt::Engine>),
 }
 
 /// A program for one set of input shapes.
 enum Plan {
     Cpu(tenfold_cpu::Plan),
     Reference(Module, Function),
+    Pjrt(Box<tenfold_pjrt::Plan>),
 }
 
 impl Engine {
@@ -40,13 +44,47 @@ impl Engine {
                 Engine::Cpu(tenfold_cpu::Engine::on(context, shelf))
             }
             Backend::Reference => Engine::Reference,
+            Backend::Pjrt => {
+                let store = Folder::of(options).map(|folder| Box::new(folder) as _);
+                let (plugin, devices) = (options.plugin.as_deref(), options.devices.unwrap_or(1));
+                Engine::Pjrt(tenfold_pjrt::Engine::new(plugin, devices, store))
+            }
         }
+    }
+
+    /// Fails if the back end cannot run what `options` ask for.
+    pub fn expect_ready(&self, options: &Options) -> Result<()> {
+        match self {
+            Engine::Pjrt(Err(error)) => Err(error.clone()),
+            Engine::Pjrt(Ok(_)) => Ok(()),
+            _ if options.plugin.is_none() && options.devices <= Some(1) => Ok(()),
+            _ => bail!("a plugin, or more than one device, needs the pjrt back end"),
+        }
+    }
+
+    /// The function for inputs of these types, if the back end follows its shardings, which
+    /// specialising would drop.
+    pub fn with_shardings(
+        &self,
+        module: &Module,
+        function: Function,
+        types: &[Type],
+    ) -> Result<Option<(Module, Function)>> {
+        if !matches!(self, Engine::Pjrt(_)) || tenfold_pjrt::partitions(module) == 1 {
+            return Ok(None);
+        }
+        let mut module = module.clone();
+        if function.argument_types(&module) != types {
+            refine_arguments(&mut module, types)?;
+            refine_shapes(&mut module)?;
+        }
+        Ok(Some((module, function)))
     }
 
     pub fn threads(&self) -> usize {
         match self {
             Engine::Cpu(engine) => engine.threads(),
-            Engine::Reference => 1,
+            Engine::Reference | Engine::Pjrt(_) => 1,
         }
     }
 }
@@ -56,6 +94,10 @@ impl runtime::Backend for Engine {
         Ok(Box::new(match self {
             Engine::Cpu(engine) => Plan::Cpu(engine.compile(module, function)?),
             Engine::Reference => Plan::Reference(module, function),
+            Engine::Pjrt(engine) => {
+                let engine = engine.as_ref().map_err(Clone::clone)?;
+                Plan::Pjrt(Box::new(engine.compile(&module, function)?))
+            }
         }))
     }
 
@@ -64,7 +106,7 @@ impl runtime::Backend for Engine {
             Engine::Cpu(engine) => {
                 engine.context().parallel_ranges(items, nanos, &|range, _| body(range));
             }
-            Engine::Reference => body(0..items),
+            Engine::Reference | Engine::Pjrt(_) => body(0..items),
         }
     }
 }
@@ -73,6 +115,7 @@ impl runtime::Plan for Plan {
     fn run(&self, inputs: &mut [Tensor]) -> Result<Vec<Tensor>> {
         match self {
             Plan::Cpu(plan) => plan.run_in_place(inputs),
+            Plan::Pjrt(plan) => plan.run(inputs),
             Plan::Reference(module, function) => {
                 tenfold_hlo::interpreter::run(module, *function, inputs)
             }

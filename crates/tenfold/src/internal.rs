@@ -185,8 +185,9 @@ pub fn type_of(spec: &crate::TensorSpec) -> &tenfold_ir::Type {
 pub struct Runner(Engine);
 
 impl Runner {
-    pub fn new(options: &crate::Options) -> Runner {
-        Runner(Engine::new(options))
+    pub fn new(options: &crate::Options) -> tenfold_ir::Result<Runner> {
+        let engine = Engine::new(options);
+        engine.expect_ready(options).map(|()| Runner(engine))
     }
 
     pub fn is_reference(&self) -> bool {

@@ -98,6 +98,7 @@ impl Model {
         };
         let (format, entries) = read.blame(ErrorKind::Model)?;
         let engine = Engine::for_model(options, cache.as_ref());
+        engine.expect_ready(options).blame(ErrorKind::Unsupported)?;
         Ok(Model { origin, ..Model::on(engine, format, entries, location, folder, options) })
     }
 

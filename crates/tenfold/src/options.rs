@@ -19,6 +19,8 @@ pub enum Backend {
     Cpu,
     /// A plain and slow interpreter, to check results against.
     Reference,
+    /// The devices of a PJRT plugin, such as GPUs: see [`Options::plugin`] and [`Options::devices`].
+    Pjrt,
 }
 
 /// How to load a model.
@@ -32,6 +34,8 @@ pub enum Backend {
 pub struct Options {
     pub(crate) threads: Option<usize>,
     pub(crate) backend: Backend,
+    pub(crate) plugin: Option<PathBuf>,
+    pub(crate) devices: Option<usize>,
     pub(crate) tags: Option<Vec<String>>,
     pub(crate) feeds: Vec<String>,
     pub(crate) fetches: Vec<String>,
@@ -56,6 +60,18 @@ impl Options {
     /// What runs the model.
     pub fn backend(self, backend: Backend) -> Options {
         Options { backend, ..self }
+    }
+
+    /// For [`Backend::Pjrt`], the plugin's library, or a folder of Python packages that has one. The
+    /// default is `TENFOLD_PJRT_PLUGIN`, or else a plugin among the packages of `python3`.
+    pub fn plugin(self, path: impl Into<PathBuf>) -> Options {
+        Options { plugin: Some(path.into()), ..self }
+    }
+
+    /// For [`Backend::Pjrt`], how many devices share each batch. The default, which 0 also gives,
+    /// is one. A model with shardings of its own uses the devices that those ask for.
+    pub fn devices(self, devices: usize) -> Options {
+        Options { devices: (devices > 0).then_some(devices), ..self }
     }
 
     /// The tags of the graph to take from a SavedModel. The default is its only graph, or else
@@ -110,8 +126,9 @@ impl Options {
 
     /// All that a model's programs may depend on, unless an op library cannot be read.
     pub(crate) fn identity(&self) -> Option<(String, Vec<Vec<u8>>)> {
-        let (threads, backend, cache, cache_limit) = Default::default();
-        let choices = Options { threads, backend, cache, cache_limit, ..self.clone() };
+        let (threads, backend, plugin, devices, cache, cache_limit) = Default::default();
+        let choices =
+            Options { threads, backend, plugin, devices, cache, cache_limit, ..self.clone() };
         let libraries = self.op_libraries.iter().map(|path| std::fs::read(path).ok());
         Some((format!("{choices:?}"), libraries.collect::<Option<_>>()?))
     }

@@ -207,6 +207,11 @@ impl Signature {
         let shaped = self.inputs.iter().zip(inputs);
         let types: Vec<Type> =
             shaped.map(|(spec, input)| spec.ty.with_shape(input.shape().into())).collect();
+        if let Some((module, main)) =
+            self.engine.with_shardings(&program.module, program.function, &types)?
+        {
+            return self.engine.compile(module, main);
+        }
         let module = program.specialize(&types)?;
         let main =
             func::find(&module, "main").ok_or_else(|| error!("there is no function @main"))?;

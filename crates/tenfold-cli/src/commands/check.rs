@@ -26,7 +26,7 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<()> {
         let mut checker =
-            Checker { runner: Runner::new(&self.backend.options()), passed: 0, failed: 0 };
+            Checker { runner: Runner::new(&self.backend.options())?, passed: 0, failed: 0 };
         for path in &self.files {
             if let Err(error) = checker.file(path) {
                 checker.fail(error);

@@ -9,11 +9,13 @@
 //! | knowing a model by its contents, without reading them each time | `contents`, `stamp` |
 //! | signatures and their programs | `programs`, `codec`, `ir` |
 //! | packed weights | `weights` |
+//! | programs that a PJRT plugin has compiled | `executables` |
 //! | the tuning | `profile` |
 
 mod codec;
 mod contents;
 mod entry;
+mod executables;
 mod folder;
 mod ir;
 pub(crate) mod profile;

@@ -16,6 +16,7 @@ mod errors;
 mod lite;
 mod loan;
 mod model;
+mod records;
 mod signature;
 mod slots;
 
@@ -31,6 +32,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<slots::Slots>()?;
     module.add_function(wrap_pyfunction!(commands::main, module)?)?;
     module.add_function(wrap_pyfunction!(commands::command, module)?)?;
+    module.add_function(wrap_pyfunction!(records::records, module)?)?;
     module.add_function(wrap_pyfunction!(detached::before_fork, module)?)?;
     module.add_function(wrap_pyfunction!(detached::after_fork, module)?)
 }

@@ -128,15 +128,6 @@ class Trial:
         )
 
 
-def _models(name: str) -> list[Path]:
-    if name in sources.FAMILIES:
-        return sources.family(name)
-    family, _, pattern = name.partition("/")
-    if pattern:
-        return [model for model in sources.family(family) if model.match(pattern)]
-    return [cache.root() / "zoo" / name]
-
-
 def _try_all(trial: Trial, models: list[Path], is_race: bool) -> int:
     """Gives the number of failures."""
     peers, refused, failures = trial.peers(models) if is_race else {}, {}, 0
@@ -169,7 +160,7 @@ def main() -> int:
     parser.add_argument("--peer", action="store_true", help="time against TensorFlow's converter")
     tenfold.add_argument(parser)
     options = parser.parse_args()
-    models = [model for name in options.models for model in _models(name)]
+    models = [model for name in options.models for model in sources.select(name)]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "model.tflite"
         trial = Trial(tenfold.Tenfold(options.tenfold), options.fixed, output)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tools import cache, tenfold
+from tools import tenfold
 from tools.errors import ToolError
 from tools.lite import runners, sources
 from tools.lite.quantization import ops
@@ -29,13 +29,13 @@ def _outcome(program: tenfold.Tenfold, model: Path, mode: str, output: Path) -> 
     shapes = [f"--shape={name}={','.join(map(str, x.shape))}," for name, x in inputs.items()]
     try:
         program.call("convert", source, "-o", output, "--calibration", data, *flags, *shapes)
+        if output.suffix == ".tflite":
+            found = ops.run(output.read_bytes(), inputs, "xnnpack")
+        else:
+            found = runners.tenfold(program, output, inputs)
     except ToolError as error:
         is_refused = "would stay in floats" in str(error) or "cannot be converted" in str(error)
         return "refused" if is_refused else f"FAILS: {error}"
-    if output.suffix == ".tflite":
-        found = ops.run(output.read_bytes(), inputs, "xnnpack")
-    else:
-        found = runners.tenfold(program, output, inputs)
     if isinstance(found, str):
         return f"FAILS: {found[:200]}"
     floats = [name for name, value in expected.items() if value.dtype.kind == "f"]
@@ -45,21 +45,21 @@ def _outcome(program: tenfold.Tenfold, model: Path, mode: str, output: Path) -> 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help="of the zoo, or of sources/ (the default)")
+    parser.add_argument(
+        "models", nargs="*", default=["networks"], help="as for tools.lite.conversions"
+    )
     parser.add_argument("--modes", nargs="+", choices=ops.MODES, default=list(ops.MODES))
     parser.add_argument("--stablehlo", action="store_true", help="write that, and not a .tflite")
     tenfold.add_argument(parser)
     options = parser.parse_args()
     program, failures = tenfold.Tenfold(options.tenfold), 0
     modes = [mode for mode in options.modes if mode != "strict" or not options.stablehlo]
-    small = {folder.name: folder for folder in sources.folders()}
-    for name in options.models or small:
-        model = small.get(name, cache.root() / "zoo" / name)
+    for model in [model for name in options.models for model in sources.select(name)]:
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / ("model.mlirbc" if options.stablehlo else "model.tflite")
             outcomes = [f"{mode} {_outcome(program, model, mode, output)}" for mode in modes]
         failures += sum("FAILS" in outcome for outcome in outcomes)
-        print(f"{name}: {', '.join(outcomes)}", flush=True)
+        print(f"{model.name}: {', '.join(outcomes)}", flush=True)
     return int(failures > 0)
 
 

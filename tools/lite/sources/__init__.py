@@ -20,6 +20,16 @@ def family(name: str) -> list[Path]:
     return sorted(folder.iterdir())
 
 
+def select(name: str) -> list[Path]:
+    """The folders of a family, of those that match FAMILY/PATTERN, or of a model of the zoo."""
+    if name in FAMILIES:
+        return family(name)
+    start, _, pattern = name.partition("/")
+    if pattern:
+        return [model for model in family(start) if model.match(pattern)]
+    return [cache.root() / "zoo" / name]
+
+
 def save_case(folder: Path, index: int, inputs: dict[str, Any], outputs: dict[str, Any]) -> None:
     (folder / "cases").mkdir(parents=True, exist_ok=True)
     for kind, values in [("inputs", inputs), ("expected", outputs)]:

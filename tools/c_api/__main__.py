@@ -64,7 +64,7 @@ class Comparison:
             ["cc", "-g", f"-I{self.wheel}/include", source, "-o", program, "-pthread", *libraries]
         )
         with tempfile.TemporaryDirectory() as scratch:
-            return _output([*runner, program], SCRATCH=scratch, **self.variables)
+            return _output([*runner, program], SCRATCH=scratch)
 
     def on_tensorflow(self, source: Path) -> str:
         libraries = [self.wheel / f"libtensorflow_{name}.so.2" for name in ("cc", "framework")]
@@ -74,7 +74,7 @@ class Comparison:
 
     def on_tenfold(self, source: Path, runner: list[str]) -> str:
         flags = _output(["pkg-config", "--libs", "tensorflow"], **self.variables)
-        return self.run(source, [*flags.split()], runner)
+        return self.run(source, [*flags.split(), f"-Wl,-rpath,{self.folder}/lib"], runner)
 
     def with_binding(self) -> str:
         # If pkg-config did not find the library, the crate would download TensorFlow's.

@@ -53,7 +53,7 @@ impl From<tenfold::Error> for Failure {
     }
 }
 
-pub const ALLOW_FILES_HELP: &str = "set TENFOLD_ALLOW_FILES=1";
+const ALLOW_FILES_HELP: &str = "set TENFOLD_ALLOW_FILES=1";
 
 /// Returns a [`Failure`] with a code and a formatted message.
 macro_rules! fail {

@@ -6,12 +6,11 @@
 //! | the caller's pointers | `pointers` |
 //! | TensorFlow's ops as their nodes have them | `registry` |
 //! | a graph, and the ways in which it grows | `graph/` |
-//! | running it | `session`, `checkpoints` |
+//! | running it | `session` |
 
 #[allow(unsafe_code, non_camel_case_types)]
 pub mod api;
 mod attributes;
-mod checkpoints;
 mod failure;
 mod graph;
 #[allow(unsafe_code)]

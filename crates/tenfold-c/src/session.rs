@@ -15,8 +15,7 @@ use tenfold_tf::formats::{Endpoint, Folder, Part, SAVED_MODEL_FILE, SavedModel};
 use tenfold_tf::host::Files;
 
 use crate::api::status::TF_DATA_LOSS;
-use crate::checkpoints::{self, is_checkpoint_op};
-use crate::failure::{ALLOW_FILES_HELP, Failure, Result, fail};
+use crate::failure::{Failure, Result, fail};
 use crate::graph::{Graph, ImportOptions, SharedGraph};
 use crate::registry;
 
@@ -145,76 +144,13 @@ impl Session {
         let timeout = [options.timeout_ms, self.timeout_ms].into_iter().find(|&ms| ms > 0);
         let limit =
             timeout.map(|ms| Cancellation::new().with_timeout(Duration::from_millis(ms as u64)));
-        let outputs = self.run_part(part, inputs, limit.as_ref())?;
-        Ok(dtypes.into_iter().zip(outputs).collect())
-    }
-
-    fn run_part(
-        &self,
-        mut part: Part,
-        mut inputs: Vec<tenfold::Tensor>,
-        limit: Option<&Cancellation>,
-    ) -> Result<Vec<Tensor>> {
-        // Only a part that is not yet prepared is searched for checkpoint ops.
-        let mut waiting = Vec::new();
         let import = || {
             let graph = self.graph.lock();
-            waiting = checkpoint_nodes(&graph, &part);
-            ensure!(waiting.is_empty(), "the checkpoint ops must run first");
-            Ok(ImportedPart {
-                imported: graph.live.import(&part)?,
-                allows_files: self.trusts(&graph),
-            })
+            let allows_files = self.trusts_all || !graph.is_foreign;
+            Ok(ImportedPart { imported: graph.live.import(&part)?, allows_files })
         };
-        let outcome = self.runner.run(&part, import, &inputs, limit);
-        if waiting.is_empty() {
-            return Ok(outcome?.iter().map(|tensor| internal::inner(tensor).clone()).collect());
-        }
-        for node in waiting {
-            for (at, value) in self.run_checkpoint_op(node, &part, &inputs, limit)? {
-                if part.feeds.iter().all(|&(fed, _)| fed != at) {
-                    part.feeds.push((at, Type::of(&value)));
-                    inputs.push(internal::public(value));
-                }
-            }
-            part.done.push(node);
-        }
-        self.run_part(part, inputs, limit)
-    }
-
-    fn trusts(&self, graph: &Graph) -> bool {
-        self.trusts_all || !graph.is_foreign
-    }
-
-    /// Runs what `node` needs, with the feeds of `whole`, and then gives its outputs.
-    fn run_checkpoint_op(
-        &self,
-        node: usize,
-        whole: &Part,
-        inputs: &[tenfold::Tensor],
-        limit: Option<&Cancellation>,
-    ) -> Result<Vec<(Endpoint, Tensor)>> {
-        let graph = self.graph.lock();
-        let (own, def) = (&graph.nodes[node], graph.def(node).clone());
-        let subject = format!("the {} node '{}'", def.op, def.name);
-        if !self.trusts(&graph) {
-            fail!(
-                TF_PERMISSION_DENIED,
-                "{subject} touches files; if you trust the graph, {ALLOW_FILES_HELP}"
-            );
-        }
-        let part =
-            Part { fetches: own.inputs.clone(), targets: own.controls.clone(), ..whole.clone() };
-        let expected = Vec::from_iter(own.outputs.iter().map(|output| output.known.ty.dtype()));
-        drop(graph);
-        let operands = self.run_part(part, inputs.into(), limit)?;
-        let results =
-            checkpoints::run(&def, &operands).map_err(|failure| failure.about(&subject))?;
-        ensure!(
-            results.iter().map(|result| Some(result.dtype())).eq(expected),
-            "{subject}: the checkpoint's tensors do not have the types in 'dtypes'"
-        );
-        Ok((0..).map(|index| Endpoint { node, index }).zip(results).collect())
+        let outputs = self.runner.run(&part, import, &inputs, limit.as_ref())?;
+        Ok(dtypes.into_iter().zip(outputs.iter().map(internal::inner).cloned()).collect())
     }
 }
 
@@ -265,16 +201,4 @@ fn fetched_type(graph: &Graph, at: Endpoint) -> Result<i32> {
         fail!(TF_UNIMPLEMENTED, "'outputs' has '{name}', but a {dtype} cannot be fetched");
     }
     Ok(registry::base(output.dtype))
-}
-
-/// The checkpoint ops that `part` needs and that have not run, in order.
-fn checkpoint_nodes(graph: &Graph, part: &Part) -> Vec<usize> {
-    let fed = BTreeSet::from_iter(part.feeds.iter().map(|&(at, _)| at));
-    let fetched = part.fetches.iter().filter(|at| !fed.contains(at)).map(|at| at.node);
-    let needed =
-        graph.needed_by(fetched.chain(part.targets.iter().copied()), |at| fed.contains(&at));
-    needed
-        .into_iter()
-        .filter(|&it| is_checkpoint_op(graph.def(it)) && !part.done.contains(&it))
-        .collect()
 }

@@ -1,6 +1,7 @@
 //! Graphs, and the shapes and values of their tensors.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
 
 use prost::Message;
 use tenfold_ir::{Dim, Shape};
@@ -107,6 +108,9 @@ pub(crate) fn shape_for(dims: &Items<i64>, rank: c_int, name: &str) -> Result<Sh
 
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_NewGraph() -> *mut TF_Graph {
+    // Rust never frees the main thread's handle. Unless this holds it, valgrind takes it for a leak.
+    static FIRST_THREAD: OnceLock<Thread> = OnceLock::new();
+    FIRST_THREAD.get_or_init(thread::current);
     Arc::into_raw(SharedGraph::new()).cast_mut()
 }
 

@@ -79,7 +79,7 @@ pub fn quietly<T: Default>(work: impl FnOnce() -> Result<T>) -> T {
     report(None, work)
 }
 
-pub(crate) fn code_of(error: &io::Error) -> TF_Code {
+fn code_of(error: &io::Error) -> TF_Code {
     match error.kind() {
         ErrorKind::NotFound => TF_NOT_FOUND,
         ErrorKind::AlreadyExists => TF_ALREADY_EXISTS,

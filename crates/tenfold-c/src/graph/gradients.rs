@@ -14,7 +14,7 @@ use tenfold_tf::gradient::{self, OpenVariable, ends, is_inexact};
 
 use super::{Graph, ImportOptions, fresh, subject};
 use crate::api::status::TF_UNIMPLEMENTED;
-use crate::api::tensors::{TF_RESOURCE, TF_VARIANT};
+use crate::api::tensors::{TF_BOOL, TF_RESOURCE, TF_VARIANT};
 use crate::failure::{Failure, Result, fail};
 use crate::registry;
 
@@ -175,6 +175,10 @@ impl Graph {
             let size = self.output(at).known.ty.shape().element_count().get();
             let is_copied = self.def(at.node).op == "Const"
                 && size.is_some_and(|size| size <= LARGEST_COPIED_CONSTANT);
+            // The switches of one branch must be seen to have one predicate.
+            let is_predicate =
+                self.def(at.node).op == "Identity" && self.output(at).dtype == TF_BOOL;
+            let is_copied = is_copied || is_predicate;
             let is_inside =
                 reached.contains(&at) || nesting[at.node] > 0 || flows.contains(&at) || is_copied;
             self.is_data(at) && (sources.contains(&at) || !is_inside)

@@ -14,7 +14,8 @@
 #define SHAPE(...) LIST(int64_t, __VA_ARGS__)
 #define SCALAR NULL, 0
 #define NONE NULL, 0
-#define FLOATS(...) (float[]){__VA_ARGS__}
+#define FLOATS(...) \
+  (float[]) { __VA_ARGS__ }
 
 #define START(type, ...) with_inputs(type, OUTPUTS(__VA_ARGS__))
 #define OP(type, ...) finish(START(type, __VA_ARGS__))
@@ -131,7 +132,9 @@ static inline TF_Output floats(const int64_t* dims, int rank, const float* data)
 
 static inline TF_Output number(float value) { return floats(SCALAR, &value); }
 
-static inline TF_Output integer(int32_t value) { return constant(tensor(TF_INT32, SCALAR, &value)); }
+static inline TF_Output integer(int32_t value) {
+  return constant(tensor(TF_INT32, SCALAR, &value));
+}
 
 // A placeholder or a variable.
 static inline TF_Output source(const char* type, const char* name, TF_DataType dtype,

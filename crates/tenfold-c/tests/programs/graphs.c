@@ -24,8 +24,9 @@ static void tensors(void) {
   for (int offset = 0; offset < 2; offset++) {
     int calls = 0;
     TF_Tensor* made = TF_NewTensor(TF_FLOAT, SHAPE(2, 2), data + offset, 16, count_call, &calls);
-    printf("shared %d, freed %d, aligned %d, movable %d, bytes %zu:", TF_TensorData(made) == data + offset,
-           calls, TF_TensorIsAligned(made), TF_TensorMaybeMove(made) != NULL && !offset, TF_TensorByteSize(made));
+    printf("shared %d, freed %d, aligned %d, movable %d, bytes %zu:",
+           TF_TensorData(made) == data + offset, calls, TF_TensorIsAligned(made),
+           TF_TensorMaybeMove(made) != NULL && !offset, TF_TensorByteSize(made));
     TF_Tensor* cast = TF_AllocateTensor(TF_INT32, SHAPE(0), 0);
     TF_TensorBitcastFrom(made, TF_INT32, cast, SHAPE(4), status);
     CHECK();
@@ -62,13 +63,15 @@ static void tensors(void) {
 static void print_operations(void) {
   size_t position = 0;
   for (TF_Operation* oper; (oper = TF_GraphNextOperation(graph, &position));) {
-    printf("%s = %s@%s(", TF_OperationName(oper), TF_OperationOpType(oper), TF_OperationDevice(oper));
+    printf("%s = %s@%s(", TF_OperationName(oper), TF_OperationOpType(oper),
+           TF_OperationDevice(oper));
     for (int at = 0; at < TF_OperationNumInputs(oper); at++) {
       const TF_Input input = {oper, at};
       const TF_Output from = TF_OperationInput(input);
       printf(" %s:%d/%d", TF_OperationName(from.oper), from.index, TF_OperationInputType(input));
     }
-    printf(" ) after %d, before %d:", TF_OperationNumControlInputs(oper), TF_OperationNumControlOutputs(oper));
+    printf(" ) after %d, before %d:", TF_OperationNumControlInputs(oper),
+           TF_OperationNumControlOutputs(oper));
     for (int at = 0; at < TF_OperationNumOutputs(oper); at++) {
       const TF_Output output = {oper, at};
       printf(" %d to %d", TF_OperationOutputType(output), TF_OperationOutputNumConsumers(output));
@@ -99,7 +102,8 @@ static void queries(void) {
   TF_Operation* control;
   printf("consumers: %d", TF_OperationOutputConsumers(product, &consumer, 1));
   printf(", controls: %d", TF_OperationGetControlInputs(joined.oper, &control, 1));
-  printf(", %s:%d, %s\n", TF_OperationName(consumer.oper), consumer.index, TF_OperationName(control));
+  printf(", %s:%d, %s\n", TF_OperationName(consumer.oper), consumer.index,
+         TF_OperationName(control));
 
   show_shape("product", product);
   show_shape("joined", joined);
@@ -141,16 +145,31 @@ static void attributes(void) {
   TF_SetAttrTypeList(desc, "_types", LIST(TF_DataType, TF_HALF, TF_STRING));
   TF_SetAttrStringList(desc, "_strings", (const void*[]){"ab", "cde"}, LIST(size_t, 2, 3));
   TF_SetAttrShape(desc, "_shape", SHAPE(3, -1));
-  TF_SetAttrShapeList(desc, "_shapes", (const int64_t*[]){(int64_t[]){4}, (int64_t[]){5, 6}}, LIST(int, 1, 2));
+  TF_SetAttrShapeList(desc, "_shapes", (const int64_t*[]){(int64_t[]){4}, (int64_t[]){5, 6}},
+                      LIST(int, 1, 2));
   TF_SetAttrTensorList(desc, "_tensors", LIST(TF_Tensor*, value, value), status);
   TF_SetAttrValueProto(desc, "_int", "\x18\x2a", 2, status);
   TF_SetAttrFuncName(desc, "_function", "f", 1);
   TF_ColocateWith(desc, named("x", 0).oper);
   TF_DeleteTensor(value);
   TF_Operation* oper = finish(desc).oper;
-  const char* names[] = {"T", "strides", "padding", "dilations", "explicit_paddings", "use_cudnn_on_gpu",
-                         "_float", "_floats", "_bools", "_types", "_strings", "_shape", "_shapes",
-                         "_tensors", "_int", "_function", "_class"};
+  const char* names[] = {"T",
+                         "strides",
+                         "padding",
+                         "dilations",
+                         "explicit_paddings",
+                         "use_cudnn_on_gpu",
+                         "_float",
+                         "_floats",
+                         "_bools",
+                         "_types",
+                         "_strings",
+                         "_shape",
+                         "_shapes",
+                         "_tensors",
+                         "_int",
+                         "_function",
+                         "_class"};
   for (size_t at = 0; at < sizeof names / sizeof *names; at++) print_metadata(oper, names[at]);
   printf("count: %d\n", TF_OperationGetNumAttrs(oper));
 
@@ -228,7 +247,8 @@ static void importing(void) {
   TF_GraphImportGraphDefWithReturnOutputs(graph, encoded, options, first, 2, status);
   CHECK();
   TF_ImportGraphDefOptionsAddReturnOperation(options, "minus");
-  TF_ImportGraphDefResults* results = TF_GraphImportGraphDefWithResults(graph, encoded, options, status);
+  TF_ImportGraphDefResults* results =
+      TF_GraphImportGraphDefWithResults(graph, encoded, options, status);
   CHECK();
   int outputs, operations, missing, *indices;
   TF_Operation** opers;
@@ -247,7 +267,8 @@ static void importing(void) {
 
   TF_ImportGraphDefOptionsAddReturnOutput(options, "y", 1);
   TF_GraphImportGraphDef(graph, encoded, options, status);
-  printf("no such output: code %d, undone %d\n", TF_GetCode(status), named("copy_2/y", 0).oper == NULL);
+  printf("no such output: code %d, undone %d\n", TF_GetCode(status),
+         named("copy_2/y", 0).oper == NULL);
   TF_DeleteImportGraphDefOptions(options);
   TF_DeleteBuffer(encoded);
 }
@@ -266,7 +287,8 @@ static void functions(void) {
   TF_GraphToFunction(graph, "broken", 0, 1, (const TF_Operation*[]){parts.oper}, 1, &x, 1, &parts,
                      NULL, NULL, NULL, status);
   show_code("an input from outside");
-  TF_Function* other = TF_GraphToFunction(graph, "halves", 0, 0, NULL, 1, &x, 1, &x, NULL, NULL, NULL, status);
+  TF_Function* other =
+      TF_GraphToFunction(graph, "halves", 0, 0, NULL, 1, &x, 1, &x, NULL, NULL, NULL, status);
   CHECK();
   TF_DeleteGraph(graph);
   graph = outer;
@@ -307,7 +329,8 @@ static void loops(void) {
   graph = loop.body_graph;
   loop.body_outputs[0] = OP("Add", loop.body_inputs[0], integer(1));
 
-  TF_WhileParams inner = TF_NewWhile(graph, OUTPUTS(loop.body_inputs[0], loop.body_inputs[1]), status);
+  TF_WhileParams inner =
+      TF_NewWhile(graph, OUTPUTS(loop.body_inputs[0], loop.body_inputs[1]), status);
   graph = inner.cond_graph;
   inner.cond_output = OP("Greater", inner.cond_inputs[0], integer(0));
   graph = inner.body_graph;
@@ -355,7 +378,8 @@ static void errors(void) {
   TF_SetAttrInt(desc, "DstT", 3);
   refused("an attribute's type", desc);
 
-  TF_Output rows = OP("Gather", x, integer(1)), index = source("Placeholder", "i", TF_INT32, SCALAR);
+  TF_Output rows = OP("Gather", x, integer(1)),
+            index = source("Placeholder", "i", TF_INT32, SCALAR);
   TF_Output chosen = OP("Gather", x, index);
   show("not fed", &rows, 1);
   feed(x, tensor(TF_INT32, SHAPE(2, 3), (int32_t[6]){0}));

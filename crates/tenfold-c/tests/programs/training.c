@@ -21,8 +21,7 @@ static void network_on_reference_variables(void) {
   TF_SetAttrBool(reshaping, "validate_shape", 0);
   TF_Output init = group(OUTPUTS(
       OP("Assign", weights[0], floats(SHAPE(2, 3), FLOATS(0.5, -0.9, 0.8, 0.7, -0.6, -0.4))),
-      finish(reshaping),
-      OP("Assign", weights[2], floats(SHAPE(3, 1), FLOATS(0.3, -0.8, 0.5)))));
+      finish(reshaping), OP("Assign", weights[2], floats(SHAPE(3, 1), FLOATS(0.3, -0.8, 0.5)))));
   TF_Output hidden = OP("Tanh", OP("BiasAdd", OP("MatMul", x, weights[0]), weights[1]));
   TF_Output prediction = OP("MatMul", hidden, weights[2]);
   TF_Output loss = mean_square(OP("Sub", prediction, y));
@@ -76,8 +75,8 @@ static void classifier_on_resource_variables(void) {
   TF_Output handle = source("VarHandleOp", "weights", TF_FLOAT, SHAPE(2, 2));
   TF_Output velocity = source("VarHandleOp", "velocity", TF_FLOAT, SHAPE(2, 2));
   TF_Output weights = read_variable(handle), zeros = floats(SHAPE(2, 2), FLOATS(0, 0, 0, 0));
-  TF_Output init =
-      group(OUTPUTS(OP("AssignVariableOp", handle, zeros), OP("AssignVariableOp", velocity, zeros)));
+  TF_Output init = group(
+      OUTPUTS(OP("AssignVariableOp", handle, zeros), OP("AssignVariableOp", velocity, zeros)));
   TF_Output losses = OP("SoftmaxCrossEntropyWithLogits", OP("MatMul", x, weights), labels);
   TF_Output loss = OP("Sum", losses, integer(0)), gradient, by_handle;
   TF_AddGradientsWithPrefix(graph, "back", &loss, 1, &weights, 1, NULL, status, &gradient);
@@ -87,7 +86,8 @@ static void classifier_on_resource_variables(void) {
   show_code("the same prefix again");
   TF_AddGradients(graph, &loss, 1, &handle, 1, NULL, status, &by_handle);
   CHECK();
-  TF_Output train = OP("ResourceApplyMomentum", handle, velocity, number(0.1), gradient, number(0.9));
+  TF_Output train =
+      OP("ResourceApplyMomentum", handle, velocity, number(0.1), gradient, number(0.9));
 
   feed(x, tensor(TF_FLOAT, SHAPE(3, 2), FLOATS(1, 0.5, -1, 1, 0.2, -2)));
   feed(labels, tensor(TF_FLOAT, SHAPE(3, 2), FLOATS(1, 0, 0, 1, 1, 0)));
@@ -110,7 +110,8 @@ static void gradients_of_several_tensors(void) {
   TF_AddGradients(graph, ys, 2, OUTPUTS(a, b), NULL, status, found);
   CHECK();
   show("one source behind the other", found, 2);
-  TF_AddGradients(graph, ys, 2, &a, 1, (TF_Output[]){a, floats(SHAPE(2), FLOATS(0, -1))}, status, found);
+  TF_AddGradients(graph, ys, 2, &a, 1, (TF_Output[]){a, floats(SHAPE(2), FLOATS(0, -1))}, status,
+                  found);
   CHECK();
   printf("scope: %.12s\n", TF_OperationName(found[0].oper));
   show("initial gradients", found, 1);
@@ -136,9 +137,9 @@ static void checkpoints(void) {
   snprintf(whole, sizeof whole, "%s/whole", getenv("SCRATCH"));
   TF_Output variable = source("VariableV2", "v", TF_FLOAT, SHAPE(2));
   TF_Output path = source("Placeholder", "path", TF_STRING, SCALAR);
-  TF_OperationDescription* desc =
-      START("SaveV2", constant(strings(0, LIST(const char*, part))),
-            constant(strings(1, LIST(const char*, "v"))), constant(strings(1, LIST(const char*, ""))));
+  TF_OperationDescription* desc = START("SaveV2", constant(strings(0, LIST(const char*, part))),
+                                        constant(strings(1, LIST(const char*, "v"))),
+                                        constant(strings(1, LIST(const char*, ""))));
   TF_AddInputList(desc, &variable, 1);
   TF_Output save = finish(desc);
   desc = START("MergeV2Checkpoints", constant(strings(1, LIST(const char*, part))), path);
@@ -147,7 +148,8 @@ static void checkpoints(void) {
   TF_Output add = OP("AssignAdd", variable, floats(SHAPE(2), FLOATS(10, 20)));
 
   feed(path, strings(0, LIST(const char*, whole)));
-  show("no checkpoint", &restore, 1);
+  run_for_effect(restore);
+  printf("no checkpoint: failed %d\n", TF_GetCode(status) != TF_OK);
   run_for_effect(OP("Assign", variable, floats(SHAPE(2), FLOATS(1, 2))));
   for (int round = 0; round < 2; round++) {
     run_for_effect(merge);

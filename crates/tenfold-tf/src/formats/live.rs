@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use tenfold_ir::{Elements, Name, NewOp, Result, Tensor, Type, Value, Values};
 use tenfold_tensor::Buffer;
 
-use super::export::Writer;
+use super::export::graph::Writer;
 use super::graph::{Edge, Graph, Output};
 use super::graph_file::GraphFile;
 use super::import::{Importer, Request, import_with};
@@ -31,8 +31,6 @@ pub struct Part {
     pub fetches: Vec<Endpoint>,
     /// Nodes that run although nothing is fetched from them.
     pub targets: Vec<usize>,
-    /// Nodes whose work the caller has done. Their outputs are among the feeds.
-    pub done: Vec<usize>,
 }
 
 /// What is known of a tensor before any run.
@@ -97,13 +95,6 @@ impl LiveGraph {
 
     /// Imports `part`. Its inputs and outputs have the names of their tensors.
     pub fn import(&self, part: &Part) -> Result<Imported> {
-        if !part.done.is_empty() {
-            let mut nodes = self.0.nodes.clone();
-            for &node in &part.done {
-                nodes[node] = NodeDef::new(&nodes[node].name, "NoOp", []);
-            }
-            return self.with_nodes(nodes).import(&Part { done: Vec::new(), ..part.clone() });
-        }
         let named = |&Endpoint { node, index }: &Endpoint| {
             (format!("{}:{index}", self.0.nodes[node].name), Output { node, port: "", index })
         };

@@ -41,11 +41,9 @@ pub(crate) mod wire;
 use tenfold_ir::func::Function;
 use tenfold_ir::{Error, Module, Tensor, Type};
 
-pub use checkpoint::Checkpoint;
 pub use composite::{SPARSE_KEYS, ragged_key};
 pub use diff::{DiffOptions, diff};
 pub use export::attributes::{element_number, shape_proto, tensor_proto};
-pub use export::bundle::write as write_checkpoint;
 pub use export::{AssetFile, Startup, export_graph_def, export_saved_model};
 pub use folder::Folder;
 pub use graph_def::{import_graph_def, is_graph_def};

@@ -219,9 +219,13 @@ gradients! { |op, g|
     FusedBatchNorm | FusedBatchNormV2 | FusedBatchNormV3(x, scale, _, mean, variance) => {
         let channels = Channels::of(op, x);
         let [by_x, by_scale, by_offset] = channels.batch_norm_gradients(op, [g, x, scale, mean, variance])?;
-        let factor = (variance + op.attribute::<f64>("epsilon")?).rsqrt();
-        let statistics = (-by_offset * scale * factor, by_scale * scale * factor * factor * -0.5);
-        (by_x, by_scale, by_offset, (!op.flag("is_training")).then_some(statistics))
+        let epsilon: f64 = op.attribute("epsilon")?;
+        // In training, the given statistics may be empty.
+        let statistics = (!op.flag("is_training")).then(|| {
+            let factor = (variance + epsilon).rsqrt();
+            (-by_offset * scale * factor, by_scale * scale * factor * factor * -0.5)
+        });
+        (by_x, by_scale, by_offset, statistics)
     };
     LRN(x) -> y => op.like("LRNGrad", &[g, x, y]);
 }

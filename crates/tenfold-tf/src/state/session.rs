@@ -1,7 +1,7 @@
 //! Ties the variables of an imported part of a graph to those that a session holds.
 
 use rustc_hash::FxHashSet;
-use tenfold_ir::passes::inline_calls;
+use tenfold_ir::passes::{canonicalize, inline_calls};
 use tenfold_ir::{
     Elements, LocationKind, Module, Name, NewOp, Op, Position, Result, Tensor, Type, error,
 };
@@ -9,7 +9,7 @@ use tenfold_ir::{
 use super::analysis::{ANONYMOUS, passed_on_by};
 use super::variables::written_handles;
 use crate::ops::{self, derived::held};
-use crate::passes::writes_variable;
+use crate::passes::{infer_shapes, propagate_constants, writes_variable};
 
 /// What a session knows of its variables. The answers become a part of the program.
 pub trait Holdings {
@@ -32,12 +32,7 @@ pub fn bind_to_session(module: &mut Module, holdings: &mut dyn Holdings) -> Resu
         return Ok(());
     }
     crate::executor::lower(module)?;
-    if super::has_op(module, |op| module.is::<ops::VarIsInitializedOp>(op)) {
-        inline_calls(module)?;
-    }
-    let mut handles = module.walk(module.root());
-    handles.retain(|&op| module.is::<ops::VarHandleOp>(op));
-    for &op in &handles {
+    for op in handles(module) {
         let text = |name| module.attributes(op).value::<Name>(name).unwrap_or_default();
         let node = match module.location(op).kind() {
             Some(LocationKind::Node { node, .. }) => node.clone(),
@@ -47,13 +42,21 @@ pub fn bind_to_session(module: &mut Module, holdings: &mut dyn Holdings) -> Resu
         module.attributes_mut(op).remove("container");
         module.attributes_mut(op).set("shared_name", name);
     }
-    answer_tests(module, &handles, holdings)?;
+    if super::has_op(module, |op| module.is::<ops::VarIsInitializedOp>(op)) {
+        inline_calls(module)?;
+        answer_tests(module, holdings)?;
+        // A branch that is now never taken must not leave its read behind.
+        infer_shapes(module)?;
+        propagate_constants(module);
+        canonicalize(module)?;
+        inline_calls(module)?;
+    }
 
     let mut written = FxHashSet::default();
     if super::has_op(module, |op| writes_variable(module.name(op))) {
         written.extend(written_handles(module).into_iter().map(|op| name_of(module, op)));
     }
-    for op in handles {
+    for op in handles(module) {
         let name = name_of(module, op);
         let value = (!written.contains(&name)).then(|| holdings.settled_value(&name));
         let Some(value) = value.flatten() else { continue };
@@ -68,13 +71,19 @@ pub fn bind_to_session(module: &mut Module, holdings: &mut dyn Holdings) -> Resu
     Ok(())
 }
 
+fn handles(module: &Module) -> Vec<Op> {
+    let mut ops = module.walk(module.root());
+    ops.retain(|&op| module.is::<ops::VarHandleOp>(op));
+    ops
+}
+
 fn name_of(module: &Module, handle: Op) -> Name {
     module.attributes(handle).value("shared_name").unwrap_or_default()
 }
 
 /// Makes `tf.VarIsInitializedOp` false where it is. Later passes take the others to be true.
-fn answer_tests(module: &mut Module, handles: &[Op], holdings: &mut dyn Holdings) -> Result<()> {
-    let mut assigned = FxHashSet::default();
+fn answer_tests(module: &mut Module, holdings: &mut dyn Holdings) -> Result<()> {
+    let (handles, mut assigned) = (handles(module), FxHashSet::default());
     for op in module.walk(module.root()) {
         let is_test = module.is::<ops::VarIsInitializedOp>(op);
         if !is_test && !module.is::<ops::AssignVariableOp>(op) {

@@ -31,7 +31,8 @@ static void building(void) {
   TF_DeleteGraph(other);
   INVALID("'dy'", TF_AddGradients(graph, &x, 1, &x, 1, NULL, status, NULL));
   INVALID("'dx'", TF_AddGradients(graph, &x, 1, &x, 1, (TF_Output[]){integer(1)}, status, &found));
-  INVALID("'fn_name'", TF_GraphToFunction(graph, NULL, 0, -1, NULL, 0, NULL, 1, &x, NULL, NULL, NULL, status));
+  INVALID("'fn_name'",
+          TF_GraphToFunction(graph, NULL, 0, -1, NULL, 0, NULL, 1, &x, NULL, NULL, NULL, status));
   INVALID("'value'", TF_OperationGetAttrType(x.oper, "dtype", NULL, status));
   INVALID("'output_graph_def'", TF_GraphToGraphDef(graph, NULL, status));
   TF_WhileParams failed = TF_NewWhile(graph, &null, 1, status);
@@ -51,7 +52,8 @@ static void run_with(TF_Output* input, TF_Tensor* value, TF_Output* output) {
 static void running(void) {
   REQUIRE(!TF_AllocateTensor(TF_FLOAT, SHAPE(-1), 4) && !TF_AllocateTensor(TF_FLOAT, NULL, 1, 4));
   REQUIRE(!TF_AllocateTensor(TF_FLOAT, SHAPE(INT64_MAX, INT64_MAX), 4));
-  REQUIRE(!TF_AllocateTensor(TF_FLOAT, SCALAR, SIZE_MAX) && !TF_AllocateTensor((TF_DataType)0, SCALAR, 4));
+  REQUIRE(!TF_AllocateTensor(TF_FLOAT, SCALAR, SIZE_MAX) &&
+          !TF_AllocateTensor((TF_DataType)0, SCALAR, 4));
   REQUIRE(!TF_NewTensor(TF_FLOAT, SCALAR, NULL, 4, NULL, NULL) && !TF_TensorData(NULL));
   TF_Output x = source("Placeholder", "x", TF_FLOAT, NULL, -1), y = OP("Neg", x);
   TF_Tensor* value = tensor(TF_FLOAT, SHAPE(2), FLOATS(1, 2));
@@ -61,8 +63,10 @@ static void running(void) {
   INVALID("'outputs'", run_with(&x, value, NULL));
   FAILS(TF_OUT_OF_RANGE, "'outputs'", run_with(&x, value, &(TF_Output){y.oper, -1}));
   INVALID("node x", run_with(&y, value, &x));
-  INVALID("'output_values'", TF_SessionRun(session, NULL, &x, &value, 1, &y, NULL, 1, NULL, 0, NULL, status));
-  INVALID("'session'", TF_SessionRun(NULL, NULL, NULL, NULL, 0, NULL, NULL, 0, NULL, 0, NULL, status));
+  INVALID("'output_values'",
+          TF_SessionRun(session, NULL, &x, &value, 1, &y, NULL, 1, NULL, 0, NULL, status));
+  INVALID("'session'",
+          TF_SessionRun(NULL, NULL, NULL, NULL, 0, NULL, NULL, 0, NULL, 0, NULL, status));
   INVALID("'target_opers'", run_for_effect((TF_Output){NULL, 0}));
   TF_SetShape(value, SHAPE(1000));
   INVALID("'input_values': its shape needs 4000 bytes", run_with(&x, value, &y));
@@ -74,12 +78,14 @@ static void running(void) {
   TF_SessionOptions* options = TF_NewSessionOptions();
   INVALID("'proto'", TF_SetConfig(options, "\xff", 1, status));
   INVALID("'graph'", TF_NewSession(NULL, options, status));
-  INVALID("'export_dir'", TF_LoadSessionFromSavedModel(options, NULL, NULL, NONE, graph, NULL, status));
+  INVALID("'export_dir'",
+          TF_LoadSessionFromSavedModel(options, NULL, NULL, NONE, graph, NULL, status));
   INVALID("'tags'", TF_LoadSessionFromSavedModel(options, NULL, ".", NULL, 1, graph, NULL, status));
   TF_DeleteSessionOptions(options);
 
   TF_DeleteGraph(NULL), TF_DeleteTensor(NULL), TF_DeleteBuffer(NULL), TF_DeleteStatus(NULL);
-  TF_DeleteFunction(NULL), TF_DeleteSession(NULL, NULL), TF_AbortWhile(NULL), TF_StringDealloc(NULL);
+  TF_DeleteFunction(NULL), TF_DeleteSession(NULL, NULL), TF_AbortWhile(NULL),
+      TF_StringDealloc(NULL);
 }
 
 // Each byte of a GraphDef is changed in turn. Whatever still imports is also asked for and run.
@@ -99,7 +105,8 @@ static void damaged_graphs(void) {
     TF_DeleteBuffer(damaged);
     size_t position = 0;
     if (TF_GetCode(status) != TF_OK) {
-      REQUIRE(strstr(TF_Message(status), "'graph_def'") && !TF_GraphNextOperation(graph, &position));
+      REQUIRE(strstr(TF_Message(status), "'graph_def'") &&
+              !TF_GraphNextOperation(graph, &position));
       refusals++;
       continue;
     }

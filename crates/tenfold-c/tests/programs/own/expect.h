@@ -21,7 +21,8 @@ static inline void expect_failure(TF_Code code, const char* words, int line) {
 // The first element of `output`, which is of floats.
 static inline float value_of(TF_Output output) {
   TF_Tensor* value;
-  TF_SessionRun(session, NULL, fed, fed_values, fed_count, &output, &value, 1, NULL, 0, NULL, status);
+  TF_SessionRun(session, NULL, fed, fed_values, fed_count, &output, &value, 1, NULL, 0, NULL,
+                status);
   CHECK();
   const float first = *(float*)TF_TensorData(value);
   TF_DeleteTensor(value);

@@ -92,11 +92,6 @@ impl Checkpoint {
         })
     }
 
-    /// The names of the tensors, sorted.
-    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
-        self.entries.keys().map(Vec::as_slice)
-    }
-
     /// The tensor `key`, or the part of it that `request` describes; see [`Region::parse`].
     pub fn tensor(&self, key: &[u8], request: &str) -> Result<Tensor> {
         let entry = self.entries.get(key).ok_or_else(|| {

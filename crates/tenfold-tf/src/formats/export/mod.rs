@@ -15,7 +15,7 @@ use tenfold_ir::{Result, ensure};
 
 use super::Imported;
 use super::proto::{AttrKind, NodeDef};
-pub(super) use graph::Writer;
+use graph::Writer;
 pub use saved_model::export_saved_model;
 pub use startup::{AssetFile, Startup};
 

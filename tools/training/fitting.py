@@ -64,7 +64,7 @@ CASES: dict[str, Callable[[], Case]] = {
         f"{SPARSE} --learning-rate 0.01",
     ),
     "transformer-clipped": lambda: Case(
-        transformer(7, VOCABULARY, 8, 1, 4),
+        transformer(7, VOCABULARY, 8, 1),
         losses.SparseCategoricalCrossentropy(from_logits=True),
         optimizers.SGD(0.1, global_clipnorm=0.5),
         classes(),

@@ -47,7 +47,7 @@ def in_tenfold(program: Tenfold, seed: int, data: Path, path: Path) -> None:
 def main() -> int:
     prog = "python -m tools.training.from_scratch"
     parser = argparse.ArgumentParser(prog=prog, description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     tenfold.add_argument(parser)
     options = parser.parse_args()
     program, results = Tenfold(options.tenfold), []

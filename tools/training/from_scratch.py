@@ -5,6 +5,7 @@ has no dropout, so Keras trains the layers without it too.
 """
 
 import argparse
+import importlib
 import statistics
 import tempfile
 from pathlib import Path
@@ -14,11 +15,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from examples.digits import train as digits
 from tools import tenfold
 from tools.errors import exit_with
 from tools.tenfold import Tenfold
 
+#: The examples are scripts, and no package that the type checker could follow.
+digits = importlib.import_module("examples.digits.train")
 #: As `examples/digits/train.py` trains.
 FLAGS = ["--epochs=20", "--batch-size=50", "--learning-rate=5e-3", "--schedule=cosine"]
 #: How far the mean accuracy may be below Keras's: the standard error on 500 images.

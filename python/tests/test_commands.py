@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import tenfold
@@ -79,6 +80,30 @@ def test_a_failed_conversion_raises(tmp_path, model, output, options, kind, mess
     with pytest.raises(kind, match=message):
         tenfold.convert(model, tmp_path / output, **options)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "calibration",
+    [
+        {"image": IMAGES},
+        IMAGES,
+        DIGITS.parent / "inputs.npz",
+        lambda: ([image[None]] for image in IMAGES),
+    ],
+)
+def test_convert_quantizes_with_calibration_in_any_form(tmp_path, calibration):
+    path = tmp_path / "model.tflite"
+    tenfold.convert(DIGITS, path, quantize="int8", calibration=calibration)
+    assert np.int8 in [it["dtype"] for it in tenfold.lite.Interpreter(path).get_tensor_details()]
+    assert (tenfold.load(path)(IMAGES)["digit"] == tenfold.load(DIGITS)(IMAGES)["digit"]).all()
+
+
+def test_quantization_takes_the_commands_other_flags(tmp_path):
+    path, report = tmp_path / "model.tflite", tmp_path / "report.json"
+    options = {"input_type": "uint8", "max_error": 0.5, "report": report}
+    tenfold.convert(DIGITS, path, quantize="int8", calibration=IMAGES, **options)
+    assert tenfold.load(path).signature().inputs["image"].dtype == np.uint8
+    assert json.loads(report.read_text())["error"] <= 0.5
 
 
 def test_grad_writes_a_model_of_gradients(tmp_path):

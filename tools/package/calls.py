@@ -60,11 +60,13 @@ def _by_name(function: Callable[..., Any], name: str, x: Any) -> Call:
 
 
 def _contenders(tenfold: Any, path: Path, x: Any) -> dict[str, Call]:
-    model, theirs = tenfold.load(path), Interpreter(str(path))
+    model = tenfold.load(path)
     [name] = model.signature().inputs
     return {
-        "LiteRT: set, invoke, get": _by_index(theirs, x),
-        "LiteRT: signature runner": _by_name(theirs.get_signature_runner(), name, x),
+        "LiteRT: set, invoke, get": _by_index(Interpreter(str(path)), x),
+        "LiteRT: signature runner": _by_name(
+            Interpreter(str(path)).get_signature_runner(), name, x
+        ),
         "tenfold.load": _by_name(model, name, x),
         "tenfold.lite: set, invoke, get": _by_index(tenfold.lite.Interpreter(path), x),
         "tenfold.lite: signature runner": _by_name(

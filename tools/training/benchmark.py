@@ -1,7 +1,7 @@
 """Times one training step with Adam, and measures its memory, in TensorFlow and in Tenfold.
 
 Run it in the environment that has TensorFlow. Each runtime has a process of its own. Tenfold runs
-both the step that TensorFlow has exported, and the one that `tenfold train` builds.
+the step that TensorFlow has exported, and on request the one that `tenfold train` builds.
 """
 
 import argparse
@@ -103,10 +103,12 @@ def export(name: str, folder: Path) -> None:
     np.savez(folder / "data.npz", x=np.concatenate(data["x"]), label=np.concatenate(data["label"]))
 
 
-def time_tenfold(program: Tenfold, folder: Path, threads: int) -> dict[str, Any]:
+def time_tenfold(program: Tenfold, folder: Path, threads: int, builds: bool) -> dict[str, Any]:
     model, shared = folder / "model", f"--threads={threads}"
     flags = ["--signature=train", f"--inputs={folder / 'batch.npz'}", "--json", shared]
-    exported = json.loads(program.call("bench", model, *flags).stdout)
+    found = {"Tenfold": json.loads(program.call("bench", model, *flags).stdout)}
+    if not builds:
+        return found
     size = len(np.load(folder / "batch.npz")["label"])
     flags = ["--loss=sparse_categorical_crossentropy", f"--batch-size={size}", "--epochs=3", shared]
     done = program.call("train", model, "--data", folder / "data.npz", "-o", folder / "out", *flags)
@@ -115,7 +117,7 @@ def time_tenfold(program: Tenfold, folder: Path, threads: int) -> dict[str, Any]
         "median_ms": statistics.median(epochs) / STEPS,
         "peak_rss_mb": done.peak_rss_bytes / 2**20,
     }
-    return {"Tenfold, exported step": exported, "tenfold train": built}
+    return found | {"tenfold train": built}
 
 
 def main() -> int:
@@ -123,6 +125,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", default=list(MODELS), help=" or ".join(MODELS))
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", type=Path, help="a folder in which the models are kept and found")
+    parser.add_argument("--train", action="store_true", help="also time `tenfold train`")
     parser.add_argument("--here", choices=PEERS, help=argparse.SUPPRESS)
     tenfold.add_argument(parser)
     options = parser.parse_args()
@@ -142,7 +145,7 @@ def main() -> int:
             found = {peer: time_peer(name, peer, options.threads) for peer in PEERS}
             best = min(figures["median_ms"] for figures in found.values())
             for runtime, figures in (
-                found | time_tenfold(program, folder, options.threads)
+                found | time_tenfold(program, folder, options.threads, options.train)
             ).items():
                 step, peak = figures["median_ms"], figures["peak_rss_mb"]
                 print(

@@ -24,7 +24,7 @@ from tools.lite import sources
 
 #: The largest error allowed, relative to an output's largest magnitude.
 _TOLERANCE = 1e-4
-_FEWEST_CALLS, _FEWEST_SECONDS = 7, 0.2
+_FEWEST_CALLS, _FEWEST_SECONDS = 25, 0.2
 #: A call that is slower than this, against the peer's, is shown with the ops that differ.
 _SLOW = 1.05
 

@@ -133,22 +133,29 @@ def throughput(setup: Setup) -> bool:
         figures = json.loads(program.call("bench", model, "--inputs", inputs, *flags).stdout)
         return 1000 / float(figures["median_ms"])
 
-    shared, apart, served = [], [], []
+    def by_grpc(address: str) -> float:
+        given = address, str(inputs), str(2 * CORES), str(setup.seconds)
+        return float(environments.run_module("serving", "tools.serving.grpc_load", *given))
+
     with serve(setup.command(model)) as server, ThreadPoolExecutor(CORES) as pool:
         server.wait_until_ready()
         drive(server.rest_port, request, 2 * CORES, 0.5)
+        ways: dict[str, Callable[[], float]] = {
+            "threads": lambda: calls_a_second(CORES),
+            "processes": lambda: sum(pool.map(calls_a_second, [1] * CORES)),
+            "gRPC": lambda: by_grpc(server.grpc),
+            "JSON": lambda: drive(server.rest_port, request, 2 * CORES, setup.seconds).rate(),
+        }
+        rounds = []
         for _ in range(setup.rounds):
-            shared.append(calls_a_second(CORES))
-            apart.append(sum(pool.map(calls_a_second, [1] * CORES)))
-            served.append(drive(server.rest_port, request, 2 * CORES, setup.seconds).rate())
-            print(
-                f"calls/s: {shared[-1]:.1f} on {CORES} threads, {apart[-1]:.1f} in {CORES} "
-                f"processes, {served[-1]:.1f} served as JSON",
-                flush=True,
-            )
-    share = max(served) / max(shared + apart)
-    print(f"served: {share:.0%} of the best figure without a server")
-    return share >= 0.9
+            rounds.append({name: rate() for name, rate in ways.items()})
+            rates = ", ".join(f"{name} {rate:.1f}" for name, rate in rounds[-1].items())
+            print(f"calls/s on {CORES} cores: {rates}", flush=True)
+    usual = {name: median(own[name] for own in rounds) for name in ways}
+    for name in ("gRPC", "JSON"):
+        shares = (f"{usual[name] / usual[way]:.0%} of {way}" for way in ("threads", "processes"))
+        print(f"served by {name}: {', '.join(shares)}")
+    return min(usual["gRPC"], usual["JSON"]) >= 0.9 * max(usual["threads"], usual["processes"])
 
 
 def tiny(setup: Setup) -> bool:
@@ -190,7 +197,7 @@ def main() -> int:
     parser.add_argument("runs", nargs="+", choices=list(RUNS))
     parser.add_argument("--model", default="minilm", help="a SavedModel of the zoo")
     parser.add_argument("--seconds", type=float, default=3, help="the length of one measurement")
-    parser.add_argument("--rounds", type=int, default=2, help="how often to measure throughput")
+    parser.add_argument("--rounds", type=int, default=3, help="how often to measure throughput")
     tenfold.add_argument(parser)
     given = parser.parse_args()
     setup = Setup(tenfold.Tenfold(given.tenfold).program, given.seconds, given.rounds, given.model)

@@ -323,6 +323,17 @@ fn an_lstm_between_integer_ends_has_integers() {
 }
 
 #[test]
+fn a_range_of_few_bits_keeps_its_levels() {
+    let coarse = "min = -0.5 : f32, max = 0.9 : f32, num_bits = 3 : i64";
+    let case = Case::new(&[("FakeQuantWithMinMaxArgs", "%x", coarse)]);
+    for mode in ["int8", "int16x8"] {
+        case.command("model.tflite", &["--quantize", mode]).assert().success();
+        let error = case.error(&case.folder.path("model.tflite"));
+        assert!(error < 1e-6, "{mode}: {error}");
+    }
+}
+
+#[test]
 fn every_form_of_fake_quantization_gives_its_range() {
     let symmetric = "range_given = true, input_min = -1.0 : f32, input_max = 6.35 : f32";
     let narrow = "min = -2.54 : f32, max = 2.54 : f32, narrow_range = true";

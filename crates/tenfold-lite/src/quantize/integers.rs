@@ -241,7 +241,7 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    /// Symmetric integers reach further than most ranges do, on one side.
+    /// The integers reach further than a range of fewer bits, or one that is not symmetric.
     fn clamped(&mut self, mut value: Value, range: Range, own: Affine) -> Result<Value> {
         let (b, reach) = (self.b, own.range());
         let sides = [

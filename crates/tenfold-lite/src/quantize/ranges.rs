@@ -264,13 +264,15 @@ pub(super) fn levels(pin: &ops::FakeQuant) -> Levels {
     Levels::spanning(Range::new(pin.min, pin.max), pin.num_bits, pin.narrow_range)
 }
 
-/// The integers that a `fake_quant` rounds to, or finer ones for the same range.
+/// Integers with the step of a `fake_quant`, or coarser ones for its range if they are too few.
 fn trained(pin: &ops::FakeQuant, width: Width) -> Affine {
     let Levels { step: scale, zero, .. } = levels(pin);
+    let is_sound = scale.is_normal() && scale > 0.0;
     match width {
-        Width::Bits8 if pin.num_bits == 8 && scale.is_normal() && scale > 0.0 => {
+        Width::Bits8 if is_sound && pin.num_bits <= 8 => {
             Affine { scale, zero: zero as i32 - 128, width }
         }
+        Width::Bits16 if is_sound && pin.num_bits < 16 => Affine { scale, zero: 0, width },
         _ => Affine::spanning(levels(pin).range(), width),
     }
 }

@@ -199,3 +199,9 @@ def test_the_maximum_of_nan_is_nan():
     body = f"%z = stablehlo.maximum %x, %y : {ty} return %z : {ty}"
     model = load(f"func.func @main(%x: {ty}, %y: {ty}) -> {ty} {{ {body} }}")
     assert np.isnan(model([np.nan, 1], [1, np.nan])["result0"]).all()
+
+
+@needs_plugin
+def test_a_loop_does_not_start_after_a_failed_check():
+    with pytest.raises(tenfold.RunError, match="zero"):
+        load(DIVIDING.replace('"tf.Div"(%twelve, %by)', '"tf.Mul"(%twelve, %by)'))(0, -1)

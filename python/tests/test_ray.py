@@ -66,13 +66,15 @@ def test_a_million_rows_come_once_although_a_worker_is_killed(ray, quotients, tm
 
 
 def test_a_bad_row_is_named_or_set_aside(ray, quotients, tmp_path):
-    rows = ray.data.from_items([{"id": number} for number in (5, 4, 0, 2)], override_num_blocks=1)
+    rows = ray.data.from_items(
+        [{"id": number} for number in (5, 4, 0, None, 2)], override_num_blocks=1
+    )
     with pytest.raises(Exception, match=r"the row with id=0 has failed: .*zero"):
         quotients(rows, actors=1).materialize()
     good = quotients(rows, actors=1, bad_rows=tmp_path / "bad").take_all()
     assert [row["id"] for row in good] == [5, 4, 2]
-    [bad] = (tmp_path / "bad").iterdir()
-    assert json.loads(bad.read_text())["row"] == {"id": 0}
+    bad = {json.loads(file.read_text())["row"]["id"] for file in (tmp_path / "bad").iterdir()}
+    assert bad == {0, None}
 
 
 def test_images_are_read_and_classified(ray):

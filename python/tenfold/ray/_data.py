@@ -1,11 +1,13 @@
 """Batch inference with Ray Data."""
 
+import dataclasses
 import gzip
 import hashlib
 import json
 import pickle
 import reprlib
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,12 @@ import numpy as np
 import pyarrow.fs
 import ray.data
 from numpy.typing import NDArray
+from ray.data.block import BlockAccessor
 
 import tenfold
 from tenfold import _arguments, _native
 from tenfold._arguments import StrPath
-from tenfold.ray._shipping import Shipment, ship
+from tenfold.ray._shipping import Shipment, blames_inputs, ship
 
 _Batch = dict[str, NDArray[Any]]
 
@@ -66,12 +69,13 @@ def predict(
     needed = {name: name for name, spec in chosen.inputs.items() if not spec.optional}
     if bad_rows is not None and "://" not in str(bad_rows):
         bad_rows = Path(bad_rows).absolute()
+    shipment = dataclasses.replace(shipment, files=ray.put(shipment.files))
     strategy = ray.data.ActorPoolStrategy
     return rows.map_batches(
         _Predictor,
         fn_constructor_args=(shipment, needed | columns, kept, bad_rows and str(bad_rows)),
         batch_size=batch_size,
-        batch_format="numpy",
+        batch_format="pyarrow",
         zero_copy_batch=True,
         num_cpus=cpus,
         num_gpus=gpus or None,
@@ -91,10 +95,8 @@ def read_tfrecords(paths: str | list[str], **reading: Any) -> ray.data.Dataset:
 def _split(files: _Batch) -> Iterator[_Batch]:
     for path, contents in zip(files["path"], files["bytes"], strict=True):
         try:
-            # Its third byte tells gzip from the length of a first record.
-            is_gzip = contents[:3] == b"\x1f\x8b\x08"
-            records = _native.records(gzip.decompress(contents) if is_gzip else contents)
-        except (tenfold.InputError, OSError, EOFError) as error:
+            records = _records(contents)
+        except (tenfold.InputError, OSError, EOFError, zlib.error) as error:
             raise RowError(f"{path}: {error}") from None
         if records:
             yield {
@@ -104,6 +106,15 @@ def _split(files: _Batch) -> Iterator[_Batch]:
             }
 
 
+def _records(contents: bytes) -> list[bytes]:
+    try:
+        return _native.records(contents)
+    except tenfold.InputError:
+        if not contents.startswith(b"\x1f\x8b\x08"):
+            raise
+    return _native.records(gzip.decompress(contents))
+
+
 class _Predictor:
     def __init__(
         self, shipment: Shipment, columns: dict[str, str], kept: list[str], bad_rows: str | None
@@ -111,25 +122,29 @@ class _Predictor:
         self._signature = shipment.load()
         self._columns, self._kept, self._bad_rows = columns, kept, bad_rows
 
-    def __call__(self, batch: _Batch) -> Iterator[_Batch]:
+    def __call__(self, rows: pyarrow.Table) -> Iterator[_Batch]:
         used = list(dict.fromkeys([*self._kept, *self._columns.values()]))
-        if missing := [column for column in used if column not in batch]:
-            raise tenfold.InputError(f"the rows have no column {missing}, but {list(batch)}")
-        if count := len(next(iter(batch.values()))):
-            yield from self._run({column: batch[column] for column in used}, count)
+        if missing := [column for column in used if column not in rows.column_names]:
+            raise tenfold.InputError(f"the rows have no column {missing}, but {rows.column_names}")
+        if len(rows) > 0:
+            yield from self._run(rows.select(used))
 
-    def _run(self, batch: _Batch, count: int) -> Iterator[_Batch]:
+    def _run(self, rows: pyarrow.Table) -> Iterator[_Batch]:
         """A batch that fails is halved, down to its bad rows or to rows of one shape."""
+        batch, count = {name: _values(rows, name) for name in rows.column_names}, len(rows)
         try:
+            if empty := [column for column in self._columns.values() if rows[column].null_count]:
+                raise tenfold.InputError(f"it has no value for {empty}")
             inputs = {name: _dense(batch[column]) for name, column in self._columns.items()}
             outputs = self._signature(inputs)
         except (tenfold.InputError, tenfold.RunError) as error:
-            if count == 1:
+            if count > 1:
+                yield from self._run(rows.slice(0, count // 2))
+                yield from self._run(rows.slice(count // 2))
+            elif blames_inputs(error):
                 self._refuse({column: values[0] for column, values in batch.items()}, error)
-                return
-            for half in (range(count // 2), range(count // 2, count)):
-                part = {name: values[half.start : half.stop] for name, values in batch.items()}
-                yield from self._run(part, len(half))
+            else:
+                raise
             return
         for name, values in outputs.items():
             if values.shape[:1] != (count,):
@@ -152,6 +167,14 @@ class _Predictor:
         with system.open_output_stream(partial) as file:
             file.write(json.dumps({"error": str(error), "row": plain}, default=repr).encode())
         system.move(partial, f"{folder}/{name}.json")
+
+
+def _values(rows: pyarrow.Table, name: str) -> NDArray[Any]:
+    if rows[name].null_count:
+        # Arrow would turn integers with a null among them into floats.
+        return np.fromiter(rows[name].to_pylist(), object, len(rows))
+    values: NDArray[Any] = BlockAccessor.for_block(rows).to_numpy(name)
+    return values
 
 
 def _dense(column: NDArray[Any]) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 import tenfold
 from tenfold._arguments import StrPath
-from tenfold.ray._shipping import Shipment, ship
+from tenfold.ray._shipping import Shipment, blames_inputs, ship
 
 
 def application(
@@ -39,6 +39,7 @@ def application(
     """
     resources = {"num_cpus": cpus, "num_gpus": gpus}
     deploy = serve.deployment(name="tenfold", num_replicas=replicas, ray_actor_options=resources)
+    # The files themselves, since replicas start after this process and its objects are gone.
     return deploy(_Replica).bind(ship(model, signature, cpus, choices)[0])
 
 
@@ -56,7 +57,7 @@ class _Replica:
                 raise ValueError('expected {"inputs": {NAME: VALUES}}')
             outputs = await self.predict(body["inputs"])
         except (ValueError, TypeError, RecursionError, tenfold.RunError) as error:
-            return _answer({"error": str(error)}, 400)
+            return _answer({"error": str(error)}, 400 if blames_inputs(error) else 500)
         return _answer({"outputs": {name: it.tolist() for name, it in outputs.items()}}, 200)
 
 

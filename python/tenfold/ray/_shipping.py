@@ -15,16 +15,22 @@ _DEVICE_CHOICES = ("backend", "plugin", "devices")
 
 @dataclass(frozen=True)
 class Shipment:
-    """A model's files in Ray's object store, and how to load them."""
+    """A model's files, or a reference to them in Ray's object store, and how to load them."""
 
     files: Any
     signature: str
     choices: dict[str, Any]
 
     def load(self) -> tenfold.Signature:
-        signature = tenfold.load(ray.get(self.files), **self.choices).signature(self.signature)
+        files = ray.get(self.files) if isinstance(self.files, ray.ObjectRef) else self.files
+        signature = tenfold.load(files, **self.choices).signature(self.signature)
         signature.prepare()
         return signature
+
+
+def blames_inputs(error: Exception) -> bool:
+    """False if the device has failed, and so would on any input."""
+    return not any(text in str(error) for text in ("PJRT", "devices are needed", "the device is"))
 
 
 def ship(
@@ -40,4 +46,4 @@ def ship(
     model = tenfold.load(path, threads=1, **local)
     chosen = model.signature(signature)
     chosen.prepare()
-    return Shipment(ray.put(model._files()), chosen.name, {**choices, "threads": threads}), chosen
+    return Shipment(model._files(), chosen.name, {**choices, "threads": threads}), chosen

@@ -32,6 +32,13 @@ fn guards_in(module: &Module, op: Op) -> bool {
     module.is::<Check>(op) || module.walk(op).into_iter().any(|op| module.is::<Check>(op))
 }
 
+/// Whether the op is a loop or a branch to one, which might not end on what a check has rejected.
+fn loops(module: &Module, op: Op) -> bool {
+    let is_branch = module.is::<If>(op) || module.is::<Case>(op);
+    module.is::<While>(op)
+        || is_branch && module.walk(op).into_iter().any(|it| module.is::<While>(it))
+}
+
 /// The number after the block, which starts with `failed`.
 fn through_block(
     b: &Builder,
@@ -39,8 +46,11 @@ fn through_block(
     mut failed: Value,
     guards: &mut Vec<Op>,
 ) -> Result<Value> {
-    let ops = Vec::from_iter(b.module().ops(block).filter(|&op| guards_in(&b.module(), op)));
+    let ops = Vec::from_iter(b.module().ops(block));
     for op in ops {
+        if !guards_in(&b.module(), op) && (guards.is_empty() || !loops(&b.module(), op)) {
+            continue;
+        }
         let location = b.module().location(op).clone();
         b.set_location(location.clone());
         failed = through_op(b, op, failed, guards).at(&location)?;

@@ -109,6 +109,12 @@ impl QuantizeFlags {
         }
     }
 
+    /// Whether the report would be written over the file at `path`.
+    pub fn overwrites(&self, path: &Path) -> bool {
+        let whole = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        self.report.iter().flatten().any(|report| whole(report) == whole(path))
+    }
+
     /// Tells how it went, and writes the report.
     pub fn tell(&self, report: &QuantizationReport) -> Result<()> {
         if !report.float_ops.is_empty() {

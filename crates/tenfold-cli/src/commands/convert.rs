@@ -49,6 +49,9 @@ impl Convert {
         let Some(target) = self.target()? else {
             return self.graph.convert(&self.model, &self.output);
         };
+        if [&self.model, &self.output].iter().any(|path| self.quantization.overwrites(path)) {
+            return Err(Failure::Usage("--report needs a file that is not a model's".into()));
+        }
         let conversion = self.conversion(target);
         let job = Job::open(&self.model, self.graph.options(), &conversion)?;
         job.validate().map_err(|error| Failure::Usage(error.to_string()))?;

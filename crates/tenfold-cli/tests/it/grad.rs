@@ -71,3 +71,22 @@ fn mistakes_are_explained_and_write_nothing() {
     );
     assert!(!std::path::Path::new(&out).exists());
 }
+
+#[test]
+fn a_lite_file_keeps_its_sizes_unless_it_quantizes_as_it_runs() {
+    let folder = Folder::new();
+    let (file, gradient) = (folder.path("digits.tflite"), folder.path("gradient"));
+    let grad =
+        || tenfold(&["grad", &file, "--of", "probabilities", "--wrt", "image", "-o", &gradient]);
+    let convert = || tenfold(&["convert", DIGITS, "-o", &file, "--no-check"]);
+    stdout(&mut convert());
+    stdout(&mut grad());
+    let report = stdout(&mut tenfold(&["inspect", &gradient]));
+    assert!(report.contains("28, 28, 1]"), "{report}");
+
+    folder.file("gradient/variables/best.ckpt", "mine");
+    fails(&mut grad(), 1, &["would remove variables"]);
+    fails(convert().args(["--quantize", "dynamic", "--report", &file]), 2, &["--report"]);
+    stdout(convert().args(["--quantize", "dynamic"]));
+    fails(&mut grad(), 1, &["has quantized weights"]);
+}

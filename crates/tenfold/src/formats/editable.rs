@@ -1,6 +1,6 @@
 //! Reads one signature for a transformation, with its variables and custom gradients as they are.
 
-use tenfold_ir::{Context, Result, error};
+use tenfold_ir::{Context, Module, Result, error};
 use tenfold_tf::formats::{Imported, Port, Selection, Startup, StoredModel, suggest};
 use tenfold_tf::saved_model::signature_name;
 
@@ -64,7 +64,8 @@ fn of_module(
         let mut entries = tenfold_lite::Entry::all(&module)?;
         let names = Vec::from_iter(entries.iter().map(|entry| entry.name.clone()));
         let entry = entries.swap_remove(choose(&names, signature)?);
-        let entry = entry.cut(&module, &options.feeds, fetches)?.resizable(&module);
+        let entry = entry.cut(&module, &options.feeds, fetches)?;
+        expect_no_hybrid_op(&module)?;
         return Ok(Editable {
             imported: tenfold_lite::raise(&module, &entry)?,
             startup,
@@ -85,6 +86,22 @@ fn of_module(
         (inputs.iter().map(port).collect(), kept.iter().map(|&at| port(&outputs[at])).collect());
     let imported = Imported { module, function, inputs, outputs, warnings: Vec::new() };
     Ok(Editable { imported, startup, is_stablehlo })
+}
+
+/// Such an op rounds its input as it runs, so only the input's range would get a gradient.
+fn expect_no_hybrid_op(module: &Module) -> Result<()> {
+    for op in module.walk(module.root()) {
+        let types = || module.operands(op).iter().map(|&operand| module.ty(operand));
+        if module.regions(op).is_empty()
+            && !module.results(op).is_empty()
+            && types().any(|ty| ty.quantized().is_some())
+            && types().any(|ty| ty.dtype().is_some_and(|dtype| dtype.is_float()))
+        {
+            let error = error!("{} has quantized weights, and no gradient", module.name(op));
+            return Err(error.at(module.location(op)).help("differentiate the float model"));
+        }
+    }
+    Ok(())
 }
 
 /// The place among `names` of the signature that is wanted, or else of the default one.

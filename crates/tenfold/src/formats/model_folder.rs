@@ -63,7 +63,10 @@ fn would_lose(entry: &fs::DirEntry, files: &Files) -> bool {
     let name = PathBuf::from(entry.file_name());
     let is_written = |name: &Path| files.iter().any(|(own, _)| Path::new(own).starts_with(name));
     match fs::read_dir(entry.path()) {
-        _ if name == Path::new("variables") || name == Path::new("fingerprint.pb") => false,
+        _ if name == Path::new("fingerprint.pb") => false,
+        Ok(inside) if name == Path::new("variables") => inside
+            .flatten()
+            .any(|file| !file.file_name().as_encoded_bytes().starts_with(b"variables.")),
         Ok(inside) => inside.flatten().any(|file| !is_written(&name.join(file.file_name()))),
         Err(_) => !is_written(&name),
     }

@@ -231,16 +231,19 @@ impl Trainer {
         self.original.with_values(&values).at(&self.location).blame(ErrorKind::Model)
     }
 
-    /// All variables and slots, unless NaN has got in: a finite loss can have such gradients.
+    /// All variables and slots, unless one is not finite: a finite loss can have such gradients.
     fn sound_variables(&self) -> Result<Vec<(String, Tensor)>> {
         let values = self.model.variables()?;
         let is_broken = |value: &Tensor| match value.as_slice::<f32>() {
-            Ok(floats) => floats.iter().any(|x| x.is_nan()),
-            Err(_) => value.0.scalars().any(|x| x.to_f64().is_nan()),
+            Ok(floats) => floats.iter().any(|x| !x.is_finite()),
+            Err(_) => value.0.scalars().any(|x| !x.to_f64().is_finite()),
         };
         let mut trained = values.iter().filter(|(name, _)| self.trained.contains(name));
         if let Some((name, _)) = trained.find(|(_, value)| is_broken(value)) {
-            let error = error!("'{name}' holds NaN after step {}, so it is not saved", self.steps);
+            let error = error!(
+                "'{name}' holds NaN or infinity after step {}, so it is not saved",
+                self.steps
+            );
             return Err(ErrorKind::Run.of(error.at(&self.location)));
         }
         Ok(values)

@@ -141,6 +141,11 @@ enum OptimizerName {
 impl Train {
     pub fn run(self) -> Result<()> {
         let (optimizer, output) = (self.optimizer()?, self.destination());
+        let whole = |path: &PathBuf| std::path::absolute(path).unwrap_or_default();
+        if self.checkpoint.as_ref().is_some_and(|path| whole(path).starts_with(whole(&output))) {
+            let message = "--checkpoint must be outside the output's folder, which is replaced";
+            return Err(Failure::Usage(message.into()));
+        }
         let model = self.model.load(self.backend.options(), &[])?;
         let mut trainer = model.trainer(&self.training(&model)?.optimizer(optimizer))?;
         drop(model);

@@ -19,7 +19,7 @@ _PACKAGES = {"mediapipe": "0.10.14", "basic-pitch": "0.4.0"}
 
 def known_models() -> list[Path]:
     """The models in two public packages, and small ones from TensorFlow's converter."""
-    converted = cache.root() / "tflite-converted"
+    converted = cache.root() / "tflite-converted" / "small"
     if not converted.exists():
         with cache.staged(converted) as staging:
             environments.run_module("tf", "tools.lite.converted", str(staging))

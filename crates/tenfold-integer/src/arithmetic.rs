@@ -39,7 +39,7 @@ impl Kind {
     }
 
     /// `source` must point to an element.
-    #[inline(always)]
+    #[cfg(test)]
     pub(crate) unsafe fn read(self, source: *const u8) -> i64 {
         // SAFETY: the caller vouches for the element.
         unsafe {

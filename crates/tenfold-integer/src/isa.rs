@@ -2,7 +2,7 @@
 
 use tenfold_kernels::{Isa, Restorer, Saver, Storable};
 
-use crate::elementwise::{self, Elementwise, Tile};
+use crate::elementwise::{self, Elementwise};
 use crate::pooling::{self, Rows};
 use crate::product::leaves::{Leaves, Quads};
 #[cfg(target_arch = "aarch64")]
@@ -18,7 +18,7 @@ use crate::{product::sifted, simd::avx2, simd::avx512};
 pub struct Kernels {
     name: &'static str,
     pub(crate) product: Leaves,
-    pub(crate) elementwise: unsafe fn(&Elementwise, &Tile),
+    pub(crate) elementwise: unsafe fn(&Elementwise, [*const u8; 2], usize, *mut u8),
     pub(crate) look_up: unsafe fn(&ByteTable, &[u8], &mut [u8]),
     pub(crate) pool: unsafe fn(&Rows, &mut [u8]),
 }

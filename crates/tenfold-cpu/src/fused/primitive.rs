@@ -142,7 +142,19 @@ fn double_arithmetic(op: BinaryOp) -> Option<Primitive> {
     })
 }
 
+/// In `f64` it is exact, and has a vector instruction.
+#[inline(always)]
+fn quotient(a: i32, b: i32) -> i32 {
+    let divisor = if b == 0 || (a, b) == (i32::MIN, -1) { 1 } else { b };
+    // SAFETY: with that divisor, the quotient is a number that fits.
+    let quotient = unsafe { (f64::from(a) / f64::from(divisor)).to_int_unchecked() };
+    if b == 0 { -1 } else { quotient }
+}
+
 fn integer_arithmetic(op: BinaryOp, dtype: DType) -> Option<Primitive> {
+    if (op, dtype) == (BinaryOp::Div, DType::I32) {
+        return Some(binary!(quotient));
+    }
     Some(with_type!(dtype, integers, T => match op {
         BinaryOp::Add => binary!(T::wrapping_add),
         BinaryOp::Sub => binary!(T::wrapping_sub),

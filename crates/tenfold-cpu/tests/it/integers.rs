@@ -282,3 +282,33 @@ fn a_check_that_cannot_fail_is_left_out() {
         assert_eq!(found != ["lookup [3]"], is_checked, "{found:?}");
     }
 }
+
+#[test]
+fn a_row_is_rounded_before_its_zero_point_is_added() {
+    let floats = (0..5 * 300).map(|step| (step as f32 - 750.0) / 4.0).collect();
+    let inputs = [Tensor::from_vec(&[5, 300], floats).unwrap(), integers(DType::I8, &[5, 1], 0)];
+    let found = check_on(&inputs, |_, x| {
+        let (far, half) = (f64::from(1 << 30), f64::from(0.5_f32.next_down()));
+        let near = x[0].maximum(-far).minimum(far);
+        let moved = near + near.lt(0).select(near.full_like(-half), near.full_like(half));
+        let steps = moved.convert(DType::I32) + x[1].convert(DType::I32);
+        vec![steps.maximum(-128).minimum(127).convert(DType::I8)]
+    });
+    assert_eq!(found, ["loop [1, 5, 300], 3 ops"]);
+}
+
+#[test]
+fn a_choice_between_scales_stays_in_32_bits() {
+    let inputs = [integers(DType::I8, &[70, 24], 0), integers(DType::I8, &[1, 24], 1)];
+    check_on(&inputs, |_, x| {
+        let (x, slopes) = (centred(x[0], 3), centred(x[1], -2));
+        vec![store(x.lt(0).select(rescale(x * slopes, 1, 38), rescale(x, 1, 31)), 1, DType::I8)]
+    });
+}
+
+#[test]
+fn quotients_are_exact_at_the_ends_of_the_range() {
+    let ends = [i32::MIN, i32::MIN + 1, -7, -1, 0, 1, 3, i32::MAX - 1, i32::MAX];
+    let inputs = [[9, 1], [1, 9]].map(|dims| Tensor::from_vec(&dims, ends.to_vec()).unwrap());
+    check_on(&inputs, |_, x| vec![x[0] / x[1]]);
+}

@@ -1,14 +1,23 @@
 //! Primitives for fused loops. Each does in one pass what a quantized op takes many to spell.
 
 mod plane;
+mod quantize;
 mod rescale;
 
 pub use plane::Plane;
+pub use quantize::Quantize;
 pub use rescale::{Factor, Rescale};
 
+use std::mem::MaybeUninit;
+
 use crate::arithmetic::Bounds;
-use crate::simd::Simd;
-use crate::{Kernels, Kind, Narrowing};
+use crate::simd::{MOST_BYTES, Simd};
+use crate::{Kernels, Kind};
+
+/// The inner loops take multiples of so many elements.
+const WHOLE: usize = MOST_BYTES;
+/// Short rows are joined into runs of up to so many.
+const JOINED: usize = 1024;
 
 /// A function of the elements at one position.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,10 +41,63 @@ impl Elementwise {
     /// # Safety
     ///
     /// The tile's rows must be readable and writable, with the types that this was made for.
-    #[inline]
     pub unsafe fn run(&self, kernels: &Kernels, tile: &Tile) {
-        // SAFETY: the kernels are this CPU's, and the caller vouches for the tile.
-        unsafe { (kernels.elementwise)(self, tile) }
+        let (Tile { rows, columns, operands, result }, (from, to)) = (*tile, self.widths());
+        let together = match result.1 == columns {
+            true if operands.iter().all(|operand| operand.1 == columns) => rows,
+            true if columns < JOINED / 4 => JOINED / columns.max(1),
+            _ => 1,
+        };
+        let mut joined = [MaybeUninit::<[u32; JOINED]>::uninit(); 2];
+        for first in (0..rows).step_by(together.max(1)) {
+            let count = together.min(rows - first);
+            // SAFETY: the caller vouches for the rows, and as many as are joined fit.
+            unsafe {
+                let sources = [0, 1].map(|side| {
+                    let ((start, stride), width) = (operands[side], from[side]);
+                    let start = start.add(first * stride * width);
+                    if count == 1 || stride == columns {
+                        return start;
+                    }
+                    let (target, bytes) = (joined[side].as_mut_ptr().cast::<u8>(), columns * width);
+                    for row in 0..count {
+                        start
+                            .add(row * stride * width)
+                            .copy_to_nonoverlapping(target.add(row * bytes), bytes);
+                    }
+                    target.cast_const()
+                });
+                self.run_dense(
+                    kernels,
+                    sources,
+                    count * columns,
+                    result.0.add(first * result.1 * to),
+                );
+            }
+        }
+    }
+
+    unsafe fn run_dense(
+        &self,
+        kernels: &Kernels,
+        sources: [*const u8; 2],
+        count: usize,
+        target: *mut u8,
+    ) {
+        let ((from, to), whole, rest) = (self.widths(), count - count % WHOLE, count % WHOLE);
+        // SAFETY: the kernels are this CPU's, and the caller vouches for the elements.
+        unsafe {
+            (kernels.elementwise)(self, sources, whole, target);
+            if rest > 0 {
+                let mut padded = [[0_u32; WHOLE]; 3];
+                let [a, b, results] =
+                    padded.each_mut().map(|words| words.as_mut_ptr().cast::<u8>());
+                sources[0].add(whole * from[0]).copy_to_nonoverlapping(a, rest * from[0]);
+                sources[1].add(whole * from[1]).copy_to_nonoverlapping(b, rest * from[1]);
+                (kernels.elementwise)(self, [a, b], WHOLE, results);
+                results.copy_to_nonoverlapping(target.add(whole * to), rest * to);
+            }
+        }
     }
 
     /// Of the operands and of the result, in bytes.
@@ -48,25 +110,21 @@ impl Elementwise {
     }
 }
 
-pub(crate) unsafe fn run<S: Simd>(op: &Elementwise, tile: &Tile) {
-    let (op, Tile { rows, columns, operands: [a, b], result }) = (*op, *tile);
-    let (from, to) = op.widths();
-    let is_dense = [a.1, b.1, result.1] == [columns; 3];
-    let (rows, columns) = if is_dense { (1, rows * columns) } else { (rows, columns) };
-    // SAFETY: the caller vouches for the instruction set and the tile.
+/// Computes a multiple of [`WHOLE`] elements.
+pub(crate) unsafe fn run<S: Simd>(
+    op: &Elementwise,
+    operands: [*const u8; 2],
+    count: usize,
+    target: *mut u8,
+) {
+    // SAFETY: the caller vouches for the instruction set and the elements.
     unsafe {
         S::run(
             #[inline(always)]
-            move |s| {
-                for row in 0..rows {
-                    let operands = [a.0.add(row * a.1 * from[0]), b.0.add(row * b.1 * from[1])];
-                    let target = result.0.add(row * result.1 * to);
-                    match op {
-                        Elementwise::Rescale(op) => op.row(s, operands, columns, target),
-                        Elementwise::Plane(op) => op.row(s, operands, columns, target),
-                        Elementwise::Quantize(op) => op.row(s, operands[0].cast(), columns, target),
-                    }
-                }
+            move |s| match *op {
+                Elementwise::Rescale(op) => op.row(s, operands, count, target),
+                Elementwise::Plane(op) => op.row(s, operands, count, target),
+                Elementwise::Quantize(op) => op.row(operands, count, target),
             },
         )
     }
@@ -108,49 +166,6 @@ unsafe fn store<S: Simd>(
                 s.store(row.add(4 * index), s.bounded(x[0], bounds));
                 s.store(row.add(4 * (index + S::LANES)), s.bounded(x[1], bounds));
             }
-        }
-    }
-}
-
-/// Moves an `f32` away from zero by `half`, cuts off its fraction, and narrows it. NaN counts as 0.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Quantize {
-    half: f32,
-    to: Kind,
-    bounds: Bounds,
-}
-
-impl Quantize {
-    /// Gives `None` unless the result has at most 16 bits, and its zero point not many more.
-    pub fn new(half: f32, narrowing: Narrowing) -> Option<Quantize> {
-        let is_exact = narrowing.kind.width() <= 2 && narrowing.zero.unsigned_abs() < 1 << 20;
-        Some(Quantize {
-            half,
-            to: narrowing.kind,
-            bounds: narrowing.bounds().filter(|_| is_exact)?,
-        })
-    }
-
-    #[inline(always)]
-    fn steps(self, x: f32) -> i32 {
-        let (low, high) = (self.bounds.low as f32, self.bounds.high as f32);
-        let moved = x + if x < 0.0 { -self.half } else { self.half };
-        let number = if moved.is_nan() { 0.0 } else { moved };
-        let raised = if number > low { number } else { low };
-        // SAFETY: the number is within bounds that fit 32 bits.
-        unsafe { if raised < high { raised } else { high }.to_int_unchecked() }
-    }
-
-    #[inline(always)]
-    unsafe fn row<S: Simd>(self, _: S, source: *const f32, count: usize, target: *mut u8) {
-        // SAFETY: the caller vouches for both rows.
-        unsafe {
-            self.to.write(
-                target,
-                count,
-                #[inline(always)]
-                |index| (self.steps(source.add(index).read()) + self.bounds.zero).into(),
-            );
         }
     }
 }

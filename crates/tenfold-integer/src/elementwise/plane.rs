@@ -90,17 +90,11 @@ impl Plane {
         count: usize,
         target: *mut u8,
     ) {
-        let (from, whole) = (self.from, count - count % S::BYTES);
         // SAFETY: the caller vouches for the rows.
         unsafe {
-            match from {
-                Kind::I8 => self.vectors(s, Kind::I8, [a, b], whole, target),
-                _ => self.vectors(s, Kind::U8, [a, b], whole, target),
-            }
-            for index in whole..count {
-                target
-                    .add(index)
-                    .write(self.apply(from.read(a.add(index)), from.read(b.add(index))) as u8);
+            match self.from {
+                Kind::I8 => self.vectors(s, Kind::I8, [a, b], count, target),
+                _ => self.vectors(s, Kind::U8, [a, b], count, target),
             }
         }
     }

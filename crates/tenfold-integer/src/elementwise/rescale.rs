@@ -88,33 +88,15 @@ impl Rescale {
         target: *mut u8,
     ) {
         use Kind::{I8, I32};
-        let whole = count - count % (2 * S::LANES);
         // SAFETY: the caller vouches for the rows.
         unsafe {
             // The usual forms get loops of their own, with no choice inside.
             match (self.from.kind, self.to, self.second.map(|form| form.kind)) {
-                (I8, I32, None) => self.vectors(s, (I8, I32, None), operands, whole, target),
-                (I32, I8, None) => self.vectors(s, (I32, I8, None), operands, whole, target),
-                (I8, I8, Some(I8)) => self.vectors(s, (I8, I8, Some(I8)), operands, whole, target),
-                form => self.vectors(s, form, operands, whole, target),
+                (I8, I32, None) => self.vectors(s, (I8, I32, None), operands, count, target),
+                (I32, I8, None) => self.vectors(s, (I32, I8, None), operands, count, target),
+                (I8, I8, Some(I8)) => self.vectors(s, (I8, I8, Some(I8)), operands, count, target),
+                form => self.vectors(s, form, operands, count, target),
             }
-            if whole < count {
-                self.rest(operands, whole..count, target);
-            }
-        }
-    }
-
-    #[inline(never)]
-    unsafe fn rest(self, operands: [*const u8; 2], rest: std::ops::Range<usize>, target: *mut u8) {
-        let kinds = self.kinds();
-        // SAFETY: the caller vouches for the rows.
-        unsafe {
-            self.to.write(target.add(rest.start * self.to.width()), rest.len(), |index| {
-                let [x, y] = [0, 1].map(|side| {
-                    kinds[side].read(operands[side].add((rest.start + index) * kinds[side].width()))
-                });
-                self.apply(x, y)
-            });
         }
     }
 

@@ -107,8 +107,13 @@ fn floats_round_and_saturate() {
         let to = narrowing(&mut Rng::with_seed(seed), &[kind]);
         let expected: Vec<i64> =
             floats.iter().map(|x| to.apply((x.round() as i32).into())).collect();
-        let op = Elementwise::Quantize(Quantize::new(0.5_f32.next_down(), to).unwrap());
+        let op = Elementwise::Quantize(Quantize::new(0.5_f32.next_down(), false, to).unwrap());
         check(op, [bytemuck::cast_slice(&floats); 2], kind, &expected);
+        let zeros = values(&mut Rng::with_seed(seed), kind, floats.len());
+        let moved = |(x, zero): (&f32, &i64)| to.apply(i64::from(x.round() as i32) + zero);
+        let expected = Vec::from_iter(floats.iter().zip(&zeros).map(moved));
+        let op = Elementwise::Quantize(Quantize::new(0.5_f32.next_down(), true, to).unwrap());
+        check(op, [bytemuck::cast_slice(&floats), &stored(Kind::I32, &zeros)], kind, &expected);
     }
 }
 

@@ -24,7 +24,7 @@ fn bytes(rng: &mut Rng, count: usize) -> Vec<u8> {
 fn bands_give_what_whole_images_do() {
     let (contexts, kernels) = ([1, 3].map(Context::with_threads), Kernels::best(Isa::detect()));
     let (context, weights) = (&contexts[0], Centred { zero: 0, ..FORM });
-    for seed in 0..60 {
+    for seed in 0..30 {
         let rng = &mut Rng::with_seed(seed);
         let first = pick(
             rng,

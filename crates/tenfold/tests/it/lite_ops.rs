@@ -94,6 +94,26 @@ fn the_interpreter_agrees_with_litert() {
     assert_agrees(Backend::Reference);
 }
 
+/// The input has steps of an eighth and the zero point -1, so its last two are halves.
+#[test]
+fn a_hybrid_op_rounds_before_it_adds_the_zero_point() {
+    let program = r#"
+        !weights = tensor<2x4x!quant.uniform<i8:f32, 1.0>>
+        func.func @main(%x: tensor<1x4xf32>) -> tensor<1x2xf32> {
+          %w = "tfl.pseudo_qconst"() {value = dense<[[0, 0, 1, 0], [0, 0, 0, 1]]> : tensor<2x4xi8>} : () -> !weights
+          %none = "tfl.no_value"() : () -> none
+          %y = "tfl.fully_connected"(%x, %w, %none) {asymmetric_quantize_inputs = true}
+              : (tensor<1x4xf32>, !weights, none) -> tensor<1x2xf32>
+          return %y : tensor<1x2xf32>
+        }"#;
+    let module = text::parse(&Source::new("in.mlir", program), registry()).unwrap();
+    let model = Options::new().load_bytes(tenfold_lite::write(&module).unwrap().to_vec()).unwrap();
+    let name = model.default_signature().unwrap().inputs()[0].name();
+    let x = tenfold::Tensor::from_vec(&[1, 4], vec![-15.875_f32, 16.0, 0.0625, -0.0625]).unwrap();
+    let outputs = model.run([(name, x)]).unwrap();
+    assert_eq!(outputs.iter().next().unwrap().1.as_slice::<f32>().unwrap(), [0.125, -0.125]);
+}
+
 #[test]
 fn every_op_that_litert_runs_has_cases() {
     let mut seen = HashSet::new();

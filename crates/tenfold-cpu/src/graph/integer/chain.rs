@@ -26,7 +26,7 @@ impl<'a> Chain<'a> {
     }
 
     /// Another chain, from an operand of this one.
-    fn branch(&self, at: &View) -> Chain<'a> {
+    pub fn branch(&self, at: &View) -> Chain<'a> {
         Chain { graph: self.graph, at: at.clone() }
     }
 

@@ -35,8 +35,8 @@ impl Graph {
         (kind.holds(low) && kind.holds(high)).then_some(())?;
         let zero = chain.uniform(BinaryOp::Add).unwrap_or(0);
         let narrowing = Narrowing { kind, zero, low, high };
-        if let Some((source, quantize)) = self.quantization(chain.clone(), narrowing) {
-            return self.map(ScalarOp::Integer(Elementwise::Quantize(quantize)), &[source], dtype);
+        if let Some((operands, quantize)) = self.quantization(chain.clone(), narrowing) {
+            return self.map(ScalarOp::Integer(Elementwise::Quantize(quantize)), &operands, dtype);
         }
         let (scalings, scaled) = (chain.scalings(), chain.at.clone());
         if let Some((sums, each)) =
@@ -50,11 +50,21 @@ impl Graph {
         Some(self.tabulated(&result).unwrap_or(result))
     }
 
-    /// The floats that `chain` rounds to 32 bits, and the primitive that also narrows them.
-    fn quantization(&self, mut chain: Chain, narrowing: Narrowing) -> Option<(View, Quantize)> {
+    /// The primitive that rounds floats to 32 bits as `chain` does and narrows them, and its
+    /// operands: the floats, and any zero points that are computed.
+    fn quantization(
+        &self,
+        mut chain: Chain,
+        narrowing: Narrowing,
+    ) -> Option<(Vec<View>, Quantize)> {
         /// Within this, adding a zero point cannot wrap.
         const FAR: f32 = (1 << 30) as f32;
         (chain.dtype() == DType::I32).then_some(())?;
+        let mut zeros = None;
+        if let Some((ScalarOp::Binary(BinaryOp::Add), [steps, each])) = chain.peek() {
+            self.range(each)?.iter().all(|&end| Kind::I16.holds(end)).then_some(())?;
+            (chain, zeros) = (chain.branch(steps), Some(each.clone()));
+        }
         chain.conversion(|from| from == DType::F32)?;
         let mut unrounded = chain.clone();
         let half = unrounded.rounding().and_then(|[x, below, above]| {
@@ -68,10 +78,13 @@ impl Graph {
             {
                 x
             }
-            _ if narrowing.zero == 0 => &chain.at,
+            _ if narrowing.zero == 0 && zeros.is_none() => &chain.at,
             _ => return None,
         };
-        Some((source.clone(), Quantize::new(half.unwrap_or(0.0), narrowing)?))
+        let quantize = Quantize::new(half.unwrap_or(0.0), zeros.is_some(), narrowing)?;
+        let source =
+            zeros.as_ref().map_or(Some(source.clone()), |zeros| source.reshape(&zeros.dims()))?;
+        Some(([source].into_iter().chain(zeros).collect(), quantize))
     }
 
     /// `sums` with this finish, if they are a product's that has none. `each` repeats along them.
@@ -168,6 +181,11 @@ impl Graph {
         }
         match (last.0, &last.1[..]) {
             (ScalarOp::Convert, [source]) => self.in_32_bits(source, depth),
+            (ScalarOp::Select, [test, a, b]) => {
+                let operands =
+                    [test.clone(), self.in_32_bits(a, depth)?, self.in_32_bits(b, depth)?];
+                self.map(ScalarOp::Select, &operands, DType::I32)
+            }
             (op @ ScalarOp::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), [a, b]) => {
                 let left = self.in_32_bits(a, depth)?;
                 let right = if a == b { left.clone() } else { self.in_32_bits(b, depth)? };

@@ -3,7 +3,7 @@
 
 use tenfold_ir::{DType, Result, Type};
 
-use super::{per_channel, scales};
+use super::{FAR, per_channel, scales};
 use crate::raise::formulas::{Formulas, Term, Terms, attributes};
 
 /// Whether an op with this input and these weights quantizes as it runs.
@@ -18,12 +18,16 @@ pub(crate) fn quantize<'b>(x: Term<'b>, axes: &[i32], is_asymmetric: bool) -> (T
         let steps = (x * x.like(127).over(largest)).round_to(DType::I32).clamp((-127, 127));
         return (steps.cast(DType::I8).cast(DType::I32), largest.over(x.like(127)));
     }
-    let low = x.along("Min", axes, true).at_most(0).cast(DType::F64);
-    let high = x.along("Max", axes, true).at_least(0).cast(DType::F64);
-    let scale = (high - low).over(low.like(255));
-    let zero = (-128 - low.over(scale)).round_to(DType::I32).clamp((-128, 127));
+    let (low, high) =
+        (x.along("Min", axes, true).at_most(0), x.along("Max", axes, true).at_least(0));
+    let span = (high - low).cast(DType::F64);
+    let scale = span.over(span.like(255));
+    // The zero point follows from the nearer end, which matters if it is close to a half.
+    let [below, above] = [low, high].map(|end| end.cast(DType::F64).over(scale));
+    let zero = (above - 1).gt(-below).select(-128 - below, 127 - above);
+    let zero = zero.round_to(DType::I32).clamp((-128, 127));
     let scale = scale.cast(DType::F32);
-    let steps = (x * x.like(1).over(scale) + zero.cast(DType::F32)).round_to(DType::I32);
+    let steps = (x * x.like(1).over(scale)).clamp((-FAR, FAR)).round_to(DType::I32) + zero;
     (steps.clamp((-128, 127)).cast(DType::I8).cast(DType::I32) - zero, scale)
 }
 

@@ -13,6 +13,9 @@ use super::formulas::{Formulas, Term, Terms};
 use super::plain;
 use crate::ops::Activation;
 
+/// To so many steps, a zero point can be added without wrapping.
+const FAR: f32 = (1 << 30) as f32;
+
 /// The integers of a tensor that has one scale: each stands for `(stored - zero) * scale`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Affine {
@@ -119,7 +122,6 @@ pub(super) fn dequantize<'b>(stored: Term<'b>, ty: &Type) -> Result<Term<'b>> {
 
 /// The integers of type `ty` that are nearest to the floats `real`.
 pub(super) fn quantize<'b>(real: Term<'b>, ty: &Type) -> Result<Term<'b>> {
-    const FAR: f32 = (1 << 30) as f32;
     let ((scales, zeros), affine) = (parameters(real, ty)?, Affine::first_of(ty)?);
     let steps = real.over(scales).clamp((-FAR, FAR)).round_to(DType::I32);
     Ok(zeros.map_or(steps, |zeros| steps + zeros).clamp(affine.range).to(affine.dtype))

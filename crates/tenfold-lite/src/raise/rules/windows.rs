@@ -66,5 +66,9 @@ fn bilinear<'b>(n: &Node<'b>) -> Result<Term<'b>> {
         let share = share.reshaped(if axis == 1 { &[-1, 1, 1] } else { &[-1, 1] });
         blended = pixel(before) * (UNIT - share) + pixel((position + (UNIT - 1)) / UNIT) * share;
     }
-    Ok(blended.divide_rounding(blended.like(UNIT * UNIT)).cast(dtype))
+    // Halves go away from zero.
+    let sign = blended.shift_right(blended.like(if dtype == DType::I8 { 31 } else { 63 }));
+    Ok((blended + sign + UNIT * UNIT / 2)
+        .shift_right(blended.like(2 * UNIT.ilog2() as i32))
+        .cast(dtype))
 }

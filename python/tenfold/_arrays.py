@@ -54,6 +54,8 @@ def as_array(value: Any, subject: str) -> NDArray[Any]:
 def numbers(value: Any, name: str, subject: str) -> NDArray[Any]:
     """A contiguous array. Floats are rounded; all other values must be kept exactly."""
     array, target = as_array(value, subject), carrier(name)
+    if isinstance(value, list | tuple) and array.dtype.kind in "fO" and target.kind in "uf":
+        array = _large_integers(value, np.dtype(f"{target.kind}8"), array)
     if array.dtype == target and name not in _NARROW_INTEGERS:
         return np.asarray(array, order="C")
     refusal = f"{subject} has the wrong element type: expected {name}, but found"
@@ -75,6 +77,16 @@ def numbers(value: Any, name: str, subject: str) -> NDArray[Any]:
     if lost.any():
         raise InputError(f"{refusal} {array.dtype} with {array[lost][0]}, which {name} cannot hold")
     return result
+
+
+def _large_integers(value: Any, widest: np.dtype[Any], guess: NDArray[Any]) -> NDArray[Any]:
+    """NumPy takes integers beyond `int64` for floats or objects."""
+    if guess.dtype == widest or any(type(it) is not int for it in np.asarray(value, object).flat):
+        return guess
+    try:
+        return np.array(value, widest)
+    except OverflowError:
+        return guess
 
 
 def strings(value: Any, subject: str) -> tuple[tuple[int, ...], list[bytes]]:

@@ -158,3 +158,8 @@ def test_a_plan_is_not_confused_by_an_array_that_is_used_again():
     for sizes in [(2, 3), (3, 2), (2, 3), (6, 1)]:
         shape[:] = sizes
         assert model(np.ones(6), shape)["result0"].shape == sizes
+
+
+def test_integers_beyond_int64_keep_their_values():
+    assert identity("ui64")([2**63 + 1, 1])["result0"].tolist() == [2**63 + 1, 1]
+    assert identity("f64")([10**20, 1])["result0"].tolist() == [1e20, 1]

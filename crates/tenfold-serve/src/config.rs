@@ -56,8 +56,10 @@ pub fn plans(config: ModelServerConfig) -> Result<BTreeMap<String, Plan>> {
     for model in list.config {
         let name = model.name.clone();
         ensure!(!name.is_empty(), "a model in the config has no name");
-        let plan = Plan::of(model).map_err(|error| error.during(format!("the model '{name}'")))?;
-        ensure!(!plans.contains_key(&name), "the config has the model '{name}' twice");
+        // Where a key is left out, the text format joins a URL to the name.
+        let shown = crate::sources::printable(&name);
+        let plan = Plan::of(model).map_err(|error| error.during(format!("the model '{shown}'")))?;
+        ensure!(!plans.contains_key(&name), "the config has the model '{shown}' twice");
         plans.insert(name, plan);
     }
     Ok(plans)

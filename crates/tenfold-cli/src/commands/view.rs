@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::failure::{Result, tell};
+use crate::failure::{Failure, Result, tell};
 use crate::inputs::{InputFlags, ShapeFlags, generate};
 use crate::model_flags::{BackendFlags, ModelFlags};
 use crate::profile::Profile;
@@ -38,6 +38,13 @@ pub struct View {
 
 impl View {
     pub fn run(self) -> Result<()> {
+        let existing = self.output.as_ref().and_then(|path| path.canonicalize().ok());
+        if let (Some(output), Ok(model)) = (existing, self.model.model.canonicalize())
+            && output.starts_with(model)
+            && output.extension().is_none_or(|suffix| suffix != "html")
+        {
+            return Err(Failure::Usage("the page would replace a file of the model".into()));
+        }
         let files = self.inputs.read()?;
         let model = self.model.load(self.backend.options(), &files.names())?;
         let signature = match &self.model.signature {

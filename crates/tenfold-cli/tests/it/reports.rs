@@ -61,3 +61,10 @@ fn bench_makes_up_inputs_and_reports_its_figures() {
     let graph = format!("{FIXTURES}/placeholders.pb");
     fails(&mut tenfold(&["bench", &graph, "--fetch", "floats"]), 1, &["--shape floats=SIZES"]);
 }
+
+#[test]
+fn a_page_never_replaces_its_model() {
+    let folder = crate::program::Folder::new();
+    let model = folder.file("model.mlir", "func.func @main() { return }");
+    fails(&mut tenfold(&["view", &model, "-o", &model]), 2, &["would replace"]);
+}

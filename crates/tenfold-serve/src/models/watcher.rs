@@ -129,6 +129,8 @@ impl Watcher {
         let highest_first = candidates.into_iter().rev();
         let chosen: BTreeSet<i64> = highest_first.filter(|&at| is_served(at)).take(count).collect();
         needed.extend(plan.labels.values());
+        // What is loaded goes on answering without its files, but is not what the plan asks for.
+        let absent = needed.iter().copied().find(|number| !found.contains_key(number));
         needed.retain(|&number| !is_served(number));
 
         // A label moves only once its new version can answer.
@@ -138,7 +140,8 @@ impl Watcher {
             false => Some((label.clone(), number)),
         };
         let labels = plan.labels.iter().filter_map(label).collect();
-        let failed = needed.first().or(found.keys().next_back().filter(|_| chosen.is_empty()));
+        let failed = needed.first().or(absent.as_ref());
+        let failed = failed.or(found.keys().next_back().filter(|_| chosen.is_empty()));
         let place = printable(&plan.base_path);
         let outcome = match failed.map(|number| (number, view.states.get(number))) {
             Some((number, Some((_, Some(error))))) if found.contains_key(number) => {

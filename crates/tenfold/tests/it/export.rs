@@ -30,7 +30,8 @@ fn export(case: &Case, signature: &Signature, is_kept: fn(usize) -> bool) -> Res
 }
 
 /// Each case must give TensorFlow's values, unless its export is refused with one of `excuses`.
-/// Gives the share of cases that had unknown sizes and were exported.
+/// Gives the share of cases that had unknown sizes and were exported, among those of inference:
+/// most gradient ops need fixed sizes.
 fn share_exported(is_kept: fn(usize) -> bool, excuses: &[&str]) -> f64 {
     let [exported, refused] = [(); 2].map(|()| std::cell::Cell::new(0.0));
     assert_no_faults(accepted(), |case| {
@@ -40,6 +41,7 @@ fn share_exported(is_kept: fn(usize) -> bool, excuses: &[&str]) -> f64 {
         if ports.map(type_of).any(|ty| ty.dtype().is_none_or(|dtype| dtype == DType::String)) {
             return None;
         }
+        let counts = f64::from(!["Grad", "Backprop"].iter().any(|word| case.label.contains(word)));
         let module = match export(case, signature, is_kept).map_err(|error| error.to_string()) {
             Ok(module) => module,
             Err(error) if error.contains("on the host") || error.contains("on strings") => {
@@ -48,13 +50,13 @@ fn share_exported(is_kept: fn(usize) -> bool, excuses: &[&str]) -> f64 {
             // These programs are made to leave compiled code, each in a way of its own.
             Err(_) if case.label.starts_with("StatefulPartitionedCall.") => return None,
             Err(error) => {
-                refused.update(|count| count + 1.0);
+                refused.update(|count| count + counts);
                 return Some(error)
                     .filter(|error| !excuses.iter().any(|excuse| error.contains(excuse)));
             }
         };
         let text = text::print(&module, internal::registry(), PrintOptions::default());
-        exported.update(|count| count + f64::from(text.contains("<?")));
+        exported.update(|count| count + counts * f64::from(text.contains("<?")));
         case.fault_of(Options::new().backend(Backend::Reference).threads(1).load_bytes(text))
     });
     exported.get() / (exported.get() + refused.get()).max(1.0)

@@ -47,15 +47,15 @@ def test_a_million_rows_come_once_although_a_worker_is_killed(ray, quotients, tm
     import pyarrow.parquet
 
     (tmp_path / "rows").mkdir()
-    for index, ids in enumerate(np.split(np.arange(1, 1_000_001), 50)):
+    for index, ids in enumerate(np.split(np.arange(1, 1_000_001), 4)):
         pyarrow.parquet.write_table(pyarrow.table({"id": ids}), tmp_path / f"rows/{index}.parquet")
-    rows = ray.data.read_parquet(tmp_path / "rows", override_num_blocks=50)
+    rows = ray.data.read_parquet(tmp_path / "rows").repartition(40).materialize()
     batches, killed = [], None
     for batch in quotients(rows, actors=2, batch_size=1000).iter_batches(
         batch_size=None, prefetch_batches=0
     ):
         batches.append(batch)
-        if killed is None and len(batches) == 10:
+        if killed is None and len(batches) == 5:
             own = psutil.Process().children(recursive=True)
             killed = next(it for it in own if "_Predictor" in " ".join(it.cmdline()))
             killed.kill()

@@ -155,7 +155,10 @@ class _Predictor:
         yield {column: batch[column] for column in self._kept} | outputs
 
     def _refuse(self, row: dict[str, Any], error: Exception) -> None:
-        plain = {column: np.asarray(value, object).tolist() for column, value in row.items()}
+        plain = {
+            column: value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+            for column, value in row.items()
+        }
         if self._bad_rows is None:
             shown = ", ".join(f"{it}={reprlib.repr(plain[it])}" for it in self._kept or plain)
             raise RowError(f"the row with {shown} has failed: {error}") from None

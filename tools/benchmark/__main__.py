@@ -8,6 +8,7 @@ import shutil
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from tools import cache, tenfold
@@ -85,7 +86,9 @@ class Run:
         # The first cores serve most interrupts, so take the last.
         cores = sorted(os.sched_getaffinity(0), reverse=True)
         if not (options.resume and self._results.machine):
-            limits = json.loads(program.call("tune", "--limits", "--json", cpus=cores[:1]).stdout)
+            ask = partial(program.call, "tune", "--limits", "--json", cpus=cores[:1])
+            rounds = [json.loads(ask().stdout) for _ in range(options.rounds)]
+            limits = max(rounds, key=lambda limits: limits["product_gflops"])
             name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
             self._results.machine = {"cpu": name[1] if name else "CPU", **limits}
         for threads in [] if options.no_calls else options.threads:

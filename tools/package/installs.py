@@ -18,7 +18,8 @@ _MOST_MEGABYTES = 20
 _URL = cache.REPOSITORY.as_uri()
 _SCRIPT = """
 import importlib.metadata, numpy as np, tenfold
-assert [it[:5] for it in importlib.metadata.requires("tenfold")] == ["numpy"]
+needed = [it for it in importlib.metadata.requires("tenfold") if "extra ==" not in it]
+assert [it[:5] for it in needed] == ["numpy"]
 found = tenfold.load("digits/saved_model")(np.load("digits/inputs.npz"))
 for name, expected in np.load("digits/expected.npz").items():
     np.testing.assert_allclose(found[name], expected, atol=1e-5)

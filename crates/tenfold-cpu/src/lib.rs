@@ -25,7 +25,7 @@ mod translate;
 mod view;
 mod weights;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use batch::Batch;
 pub use plan::Plan;
@@ -118,4 +118,8 @@ impl Engine {
         let arguments = function.argument_types(&module);
         Plan::new(self, graph, unfused, results, arguments, &Arc::new(module))
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

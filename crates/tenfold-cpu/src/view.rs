@@ -204,6 +204,11 @@ pub fn locate(axes: &[Axis], mut position: usize) -> usize {
     distance
 }
 
+/// The axes below `rank` that are not among `axes`, in order.
+pub fn other_axes(rank: usize, axes: &[usize]) -> impl Iterator<Item = usize> + '_ {
+    (0..rank).filter(|axis| !axes.contains(axis))
+}
+
 #[cfg(test)]
 mod tests {
     use cranelift_entity::EntityRef;

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
 use tenfold_ir::Result;
@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::graph::{Graph, NodeOp};
 use crate::steps::matrix;
 use crate::view::{Axes, View};
-use crate::{Engine, Memory, Plan, Shelf};
+use crate::{Engine, Memory, Plan, Shelf, lock};
 
 /// Constants up to this many bytes may have been folded afresh for each plan, so they are known by
 /// their contents. Larger ones are known by their address, which leaves their pages untouched.
@@ -125,10 +125,6 @@ impl Cache {
         }
         memory
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Engine {

@@ -17,6 +17,8 @@ use tenfold_hlo::ops::{
 use tenfold_ir::{Block, Module, Op, Value};
 use tenfold_tensor::{DType, Dims};
 
+use crate::view::other_axes;
+
 type Axis = (Value, usize);
 
 /// Sets of tied axes, as a union-find forest.
@@ -249,10 +251,6 @@ impl<'m> Ties<'m> {
 /// The rank, which for a tensor of unknown rank is one that no tensor has.
 fn rank(module: &Module, value: Value) -> usize {
     module.ty(value).shape().dims().map_or(usize::MAX, |dims| dims.len())
-}
-
-fn other_axes(rank: usize, axes: &[usize]) -> impl Iterator<Item = usize> + '_ {
-    (0..rank).filter(|axis| !axes.contains(axis))
 }
 
 /// For an op whose tensors all have one rank, the axes that it leaves alone if it keeps their size.

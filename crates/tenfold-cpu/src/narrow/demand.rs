@@ -9,6 +9,7 @@ use tenfold_tensor::Dims;
 use tenfold_tensor::limits::MAX_RANK;
 
 use super::part::{Cut, Part};
+use crate::view::other_axes;
 
 /// One for each of the first operands; the others are needed whole.
 pub type Parts = SmallVec<[Part; 3]>;
@@ -51,17 +52,19 @@ pub fn of_operands(module: &Module, op: Op, wanted: &Part) -> Option<Parts> {
         let source = |axis| broadcast.broadcast_dimensions.iter().position(|&it| it == axis);
         wanted.renumbered(|axis| source(axis).filter(|&source| first[source] > 1))
     } else if let Some(reduce) = module.view::<Reduce>(op) {
-        let kept = other_axes(first.len(), &reduce.dimensions);
+        let kept: Dims = other_axes(first.len(), &reduce.dimensions).collect();
         wanted.renumbered(|axis| Some(kept[axis]))
     } else {
         let numbers = module.view::<DotGeneral>(op)?.dot_dimension_numbers;
         let (left, right) = (&numbers.lhs_batching_dimensions, &numbers.rhs_batching_dimensions);
-        let rows =
-            other_axes(first.len(), &[&left[..], &numbers.lhs_contracting_dimensions].concat());
-        let columns = other_axes(
+        let rows: Dims =
+            other_axes(first.len(), &[&left[..], &numbers.lhs_contracting_dimensions].concat())
+                .collect();
+        let columns: Dims = other_axes(
             operands[1].len(),
             &[&right[..], &numbers.rhs_contracting_dimensions].concat(),
-        );
+        )
+        .collect();
         let column = |axis: usize| columns.get(axis.checked_sub(left.len() + rows.len())?);
         return Some(smallvec![
             wanted.renumbered(|axis| left.iter().chain(&rows).nth(axis).copied()),
@@ -69,10 +72,6 @@ pub fn of_operands(module: &Module, op: Op, wanted: &Part) -> Option<Parts> {
         ]);
     };
     Some(smallvec![part])
-}
-
-fn other_axes(rank: usize, axes: &[usize]) -> Dims {
-    (0..rank).filter(|axis| !axes.contains(axis)).collect()
 }
 
 /// How a convolution gives the part `wanted` of its result.

@@ -10,9 +10,8 @@ use tenfold_ir::{Module, Result, bail, ensure, error};
 use tenfold_kernels::{Context, ThreadPool};
 use tenfold_tensor::{Dims, Tensor};
 
-use super::spare::lock;
 use super::{Frame, Output, Plan, Step, Timings};
-use crate::batch;
+use crate::{batch, lock};
 
 pub(super) struct Slices {
     count: usize,

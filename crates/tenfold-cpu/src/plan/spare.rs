@@ -2,10 +2,12 @@
 
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use tenfold_kernels::AlignedBuffer;
 use tenfold_tensor::Buffer;
+
+use crate::lock;
 
 /// The allocator serves smaller results quickly enough.
 const SMALLEST_KEPT_OUTPUT: usize = 64 << 10;
@@ -20,10 +22,6 @@ pub struct SpareMemory {
     outputs: Mutex<Vec<Vec<u64>>>,
     /// The most large results that one plan has. A training step has several for each variable.
     most_results: AtomicUsize,
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl SpareMemory {
